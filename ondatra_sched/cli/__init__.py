@@ -1,0 +1,1 @@
+"""The command line: the only typer and rich, with a file for each command."""

@@ -1,0 +1,58 @@
+"""The `ondatrasql` command. Each subcommand is a module with an `app`, imported only when needed."""
+
+from importlib import import_module
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from ondatra_sched import __version__
+from ondatra_sched.cli.options import ProjectOption
+from ondatra_sched.errors import OndatraError
+from ondatra_sched.runs.console import print_error
+
+COMMANDS = ("init", "run", "schedule", "history", "logs", "sql", "graph", "verify", "connections")
+
+
+class LazyCommands(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in COMMANDS:
+            return None
+        command = typer.main.get_command(import_module(f"ondatra_sched.cli.{cmd_name}").app)
+        command.name = cmd_name
+        return command
+
+
+app = typer.Typer(cls=LazyCommands, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"ondatrasql {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def ondatrasql(
+    project: ProjectOption = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Keep DuckDB tables fresh from plain SQL, on the scheduler your OS already has.
+
+    Example: ondatrasql init && ondatrasql run && ondatrasql schedule "*/5 * * * *"
+    """
+
+
+def run_cli(argv: list[str]) -> int:
+    try:
+        app(argv, prog_name="ondatrasql")
+    except OndatraError as error:
+        return print_error(error)
+    except SystemExit as ended:
+        return ended.code if isinstance(ended.code, int) else 1
+    return 0

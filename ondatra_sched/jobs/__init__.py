@@ -1,0 +1,1 @@
+"""Named SQL jobs and their connections."""

@@ -1,0 +1,1 @@
+"""Works out a model's change from the changes of its inputs."""

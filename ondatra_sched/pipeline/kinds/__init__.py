@@ -1,0 +1,1 @@
+"""The kinds of model that keep history: append, merge and scd2."""

@@ -1,0 +1,1 @@
+"""CSV, JSON and Parquet files: what changed in them, and how to read them right."""

@@ -1,0 +1,1 @@
+"""Python sources: a fetch(state) that yields rows."""

@@ -1,0 +1,1 @@
+"""A project's folder: where things are, and the files that configure it."""

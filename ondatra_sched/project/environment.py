@@ -1,0 +1,85 @@
+"""`${NAME}`: from the environment, then `.env`."""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from urllib.parse import quote
+
+from ondatra_sched.errors import OndatraError
+from ondatra_sched.project.layout import Layout
+from ondatra_sched.project.text import read_text
+
+PLACEHOLDER = re.compile(r"\$\{([A-Za-z_]\w*)\}", re.ASCII)
+
+_ENTRY = re.compile(
+    r"""[^\S\n]*(?:
+        (?:export[ \t]+)?(?P<name>[A-Za-z_][\w.-]*)[^\S\n]*=[^\S\n]*
+        (?:'(?P<single>[^']*)' | "(?P<double>(?:\\.|[^"\\])*)" | (?P<bare>(?!['"\s])[^\n]*?)?)
+    )?[^\S\n]*(?:(?<![^\s'"])\#[^\n]*)?(?:\n|\Z)""",
+    re.VERBOSE | re.DOTALL,
+)
+_ESCAPES = {"n": "\n", '"': '"', "\\": "\\"}
+_SECRET_NAME = re.compile(r"PASS|PWD|SECRET|TOKEN|KEY|CREDENTIAL|AUTH|DSN|URL|URI|HOOK", re.IGNORECASE)
+_URL_SO_FAR = re.compile(r"[A-Za-z][\w+.-]*://\S*$")
+# Shorter values would blank out line numbers and ordinary words.
+_SHORTEST_SECRET = 4
+
+
+class Environment:
+    """A project's variables. It remembers what was asked of it, to keep the values out of messages."""
+
+    def __init__(self, layout: Layout, shell: Mapping[str, str] = os.environ) -> None:
+        present = os.path.isfile(layout.env_file)
+        self.from_file = parse_dotenv(read_text(layout.env_file, ".env")) if present else {}
+        self.shell = shell
+        self.used: set[str] = set()
+
+    def get(self, name: str) -> str | None:
+        return self.shell.get(name, self.from_file.get(name))
+
+    def expand(self, text: str, where: str, escape: Callable[[str], str] = str) -> str:
+        """Fills in one string. A value within a URL is percent-encoded; then `escape` is applied."""
+
+        def fill(found: re.Match[str]) -> str:
+            value = self.get(found[1])
+            if value is None:
+                raise OndatraError(
+                    f"{where}: ${{{found[1]}}} is not set.", f"Add a line {found[1]}=... to .env."
+                )
+            self.used.add(found[1])
+            in_url = _URL_SO_FAR.search(text, 0, found.start())
+            return escape(quote(value, safe="") if in_url else value)
+
+        return PLACEHOLDER.sub(fill, text)
+
+    def redact(self, text: str) -> str:
+        """`text` with `${NAME}` in place of each value that may be a secret."""
+        names = self.used | set(self.from_file) | set(filter(_SECRET_NAME.search, self.shell))
+        spellings = {}
+        for name in names - {"PWD", "OLDPWD"}:
+            value = self.get(name) or ""
+            named_secret = bool(_SECRET_NAME.search(name))
+            if len(value) >= (_SHORTEST_SECRET if named_secret else 2 * _SHORTEST_SECRET):
+                for spelling in (value, quote(value, safe=""), value.replace("'", "''"), repr(value)[1:-1]):
+                    spellings[spelling] = f"${{{name}}}"
+        if not spellings:
+            return text
+        pattern = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True)))
+        return re.sub(pattern, lambda found: spellings[found[0]], text)
+
+
+def parse_dotenv(text: str) -> dict[str, str]:
+    values = {}
+    position = 0
+    while position < len(text):
+        entry = _ENTRY.match(text, position)
+        if not entry:
+            line = text.count("\n", 0, position) + 1
+            # The line itself may hold a secret, so it is not shown.
+            raise OndatraError(f".env:{line}: this line is not NAME=value.", "Mend it, or close its quote.")
+        if entry["double"] is not None:
+            values[entry["name"]] = re.sub(r"\\(.)", lambda m: _ESCAPES.get(m[1], m[0]), entry["double"])
+        elif entry["name"]:
+            values[entry["name"]] = entry["single"] or entry["bare"] or ""
+        position = entry.end()
+    return values

@@ -1,0 +1,84 @@
+"""Finds a project's root and says where its files go. On the idle path: `os` only."""
+
+import os
+
+from ondatra_sched.errors import WRONG_USAGE, OndatraError
+
+SETTINGS_FILE = "ondatra.toml"
+STATE_FOLDER = ".ondatra"
+ID_FILE = os.path.join(STATE_FOLDER, "project-id")
+
+
+class Layout:
+    """Absolute paths of one project."""
+
+    def __init__(self, root: str) -> None:
+        self.root = root
+        self.name = os.path.basename(root) or root
+        self.settings_file = os.path.join(root, SETTINGS_FILE)
+        self.id_file = os.path.join(root, ID_FILE)
+        self.env_file = os.path.join(root, ".env")
+        self.read_only = not os.access(root, os.W_OK)
+        self.state_dir = _user_state_dir(root) if self.read_only else os.path.join(root, STATE_FOLDER)
+
+    def state_file(self, name: str) -> str:
+        return os.path.join(self.state_dir, name)
+
+    def database(self, setting: "str | None") -> str:
+        """The warehouse's path, given the `database` setting."""
+        base = self.state_dir if self.read_only else self.root
+        return os.path.normpath(os.path.join(base, os.path.expanduser(setting or "warehouse.duckdb")))
+
+    def make_state_dir(self) -> None:
+        ignore_file = self.state_file(".gitignore")
+        if not os.path.exists(ignore_file):
+            os.makedirs(self.state_dir, exist_ok=True)
+            with open(ignore_file, "w", encoding="utf-8") as file:
+                file.write("*\n!project-id\n")
+
+    def relative(self, path: str) -> str:
+        """A path as messages show it: from the root where it lies inside."""
+        inside = self.root + os.sep
+        return path[len(inside) :].replace(os.sep, "/") if path.startswith(inside) else path
+
+
+def is_root(folder: str) -> bool:
+    return (
+        os.path.isdir(os.path.join(folder, "models"))
+        or os.path.isfile(os.path.join(folder, SETTINGS_FILE))
+        or os.path.isfile(os.path.join(folder, ID_FILE))
+    )
+
+
+def find_layout(named: "str | None" = None) -> Layout:
+    """The project in the folder `named`, or else the nearest at or above the working directory."""
+    start = os.path.realpath(named or os.curdir)
+    folder = start
+    while not is_root(folder):
+        parent = os.path.dirname(folder)
+        if named or parent == folder:
+            raise OndatraError(
+                f"No project in {start}{'' if named else ' or above it'}: "
+                f"a project has a models/ folder or an {SETTINGS_FILE}.",
+                "Start one with `ondatrasql init`, or name its folder with --project DIR.",
+                WRONG_USAGE,
+            )
+        folder = parent
+    return Layout(folder)
+
+
+def path_hash(root: str) -> str:
+    """Eight hex digits that stand for a folder."""
+    from hashlib import sha256
+
+    return sha256(os.fsencode(root)).hexdigest()[:8]
+
+
+def user_state_home() -> str:
+    from platformdirs import user_state_dir
+
+    return user_state_dir("ondatra-sched", appauthor=False)
+
+
+def _user_state_dir(root: str) -> str:
+    return os.path.join(user_state_home(), "projects", path_hash(root))

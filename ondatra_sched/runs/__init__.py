@@ -1,0 +1,1 @@
+"""What every run has: a lock, a history, a log and alerts."""

@@ -1,0 +1,1 @@
+"""The only duckdb: sessions, the parser, and tables as bags of rows."""

@@ -1,0 +1,108 @@
+"""One DuckDB connection, with errors turned into ours."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import count
+from typing import Any, NamedTuple
+
+import duckdb
+
+from ondatra_sched.errors import OndatraError
+
+Row = tuple[Any, ...]
+
+_SETTINGS = {
+    "python_enable_replacements": "false",  # or a missing table would be looked up among our variables
+    "storage_compatibility_version": "v1.4.0",  # BI tools bundle old drivers
+}
+
+
+class Column(NamedTuple):
+    name: str
+    type: str
+
+
+class QueryError(OndatraError):
+    """DuckDB refused a statement. Unless it did not parse or bind, the transaction is now lost."""
+
+    def __init__(self, error: duckdb.Error) -> None:
+        # The excerpt shows SQL that we wrote around the user's, or that has secrets filled in.
+        super().__init__(str(error).split("\n\nLINE ")[0].strip())
+        self.kind = type(error).__name__
+
+
+class Session:
+    def __init__(
+        self, path: str = ":memory:", *, read_only: bool = False, settings: Mapping[str, str] | None = None
+    ) -> None:
+        with _our_errors():
+            self.connection = duckdb.connect(path, read_only, {**_SETTINGS, **(settings or {})})
+        self._numbers = count(1)
+        self._scratch: list[str] = []
+        self.run("SET enable_progress_bar = false")
+
+    def __enter__(self) -> "Session":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with _our_errors():
+            self.connection.close()
+
+    def run(self, sql: str, parameters: Sequence[object] | Mapping[str, object] | None = None) -> None:
+        """Bound `parameters` make DuckDB import pandas where it is installed: quote our own values."""
+        with _our_errors():
+            self.connection.execute(sql, parameters)
+
+    def rows(self, sql: str) -> list[Row]:
+        with _our_errors():
+            return self.connection.execute(sql).fetchall()
+
+    def value(self, sql: str) -> Any:
+        """The first value of the result; for INSERT, DELETE and CREATE TABLE AS, the number of rows."""
+        return self.rows(sql)[0][0]
+
+    def columns(self, query: str) -> list[Column]:
+        """Binds a query without running it."""
+        return [Column(row[0], row[1]) for row in self.rows(f"DESCRIBE {query}")]
+
+    def scratch_name(self) -> str:
+        """A name for a temporary table that `drop_scratch` removes."""
+        self._scratch.append(f"temp.main._ondatra_{next(self._numbers)}")
+        return self._scratch[-1]
+
+    def scratch(self, query: str) -> tuple[str, int]:
+        """Keeps a query's rows in a temporary table. Returns its name and the number of rows."""
+        name = self.scratch_name()
+        return name, self.value(f"CREATE TEMP TABLE {name} AS {query}")
+
+    def drop_scratch(self) -> None:
+        if self._scratch:
+            self.run(";".join(f"DROP TABLE IF EXISTS {name}" for name in self._scratch))
+            self._scratch.clear()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Never swallow a QueryError inside: COMMIT would return normally, having saved nothing."""
+        self.run("BEGIN")
+        try:
+            yield
+        except BaseException:
+            self.run("ROLLBACK")
+            raise
+        self.run("COMMIT")
+
+
+@contextmanager
+def _our_errors() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.Error as error:
+        raise QueryError(error) from None
+    except RuntimeError as error:
+        # DuckDB wraps whatever a signal handler raised during a query.
+        if isinstance(error.__cause__, KeyboardInterrupt):
+            raise error.__cause__ from None
+        raise

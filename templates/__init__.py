@@ -1,0 +1,1 @@
+"""Templates of unit files, and the starter project."""
