@@ -35,7 +35,7 @@ class Session:
     def __init__(
         self, path: str = ":memory:", *, read_only: bool = False, settings: Mapping[str, str] | None = None
     ) -> None:
-        with _our_errors():
+        with self._our_errors():
             self.connection = duckdb.connect(path, read_only, {**_SETTINGS, **(settings or {})})
         self._numbers = count(1)
         self._scratch: list[str] = []
@@ -48,16 +48,16 @@ class Session:
         self.close()
 
     def close(self) -> None:
-        with _our_errors():
+        with self._our_errors():
             self.connection.close()
 
     def run(self, sql: str, parameters: Sequence[object] | Mapping[str, object] | None = None) -> None:
         """Bound `parameters` make DuckDB import pandas where it is installed: quote our own values."""
-        with _our_errors():
+        with self._our_errors():
             self.connection.execute(sql, parameters)
 
     def rows(self, sql: str) -> list[Row]:
-        with _our_errors():
+        with self._our_errors():
             return self.connection.execute(sql).fetchall()
 
     def value(self, sql: str) -> Any:
@@ -94,15 +94,15 @@ class Session:
             raise
         self.run("COMMIT")
 
-
-@contextmanager
-def _our_errors() -> Iterator[None]:
-    try:
-        yield
-    except duckdb.Error as error:
-        raise QueryError(error) from None
-    except RuntimeError as error:
-        # DuckDB wraps whatever a signal handler raised during a query.
-        if isinstance(error.__cause__, KeyboardInterrupt):
-            raise error.__cause__ from None
-        raise
+    @contextmanager
+    def _our_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except duckdb.Error as error:
+            raise QueryError(error) from None
+        except RuntimeError as error:
+            if str(error) != "Query interrupted":
+                raise
+            # A signal handler raised. DuckDB drops that exception and leaves its workers running.
+            self.connection.interrupt()
+            raise KeyboardInterrupt from None
