@@ -1,0 +1,18 @@
+"""What writing to a model's table did."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ondatra_sched.warehouse.changes import Change
+from ondatra_sched.warehouse.fingerprint import Fingerprint
+from ondatra_sched.warehouse.session import Column
+
+
+@dataclass
+class Written:
+    columns: Sequence[Column]  # of the table, now
+    fingerprint: Fingerprint  # of the table, now
+    inserted: int
+    deleted: int
+    change: Change | None = None  # from the table as it was; None if unknown, or if the columns changed
+    notes: list[str] = field(default_factory=list)  # for the user, such as a column that was added

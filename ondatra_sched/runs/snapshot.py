@@ -1,0 +1,169 @@
+"""What the last run looked at. If all of it is as it was, a tick has nothing to do.
+
+A disposable cache, read on the idle path: any doubt means the slow path.
+"""
+
+import marshal
+import os
+import sys
+import time
+
+from ondatra_sched import __version__
+from ondatra_sched.project.atomic import write_atomically
+from ondatra_sched.project.layout import Layout
+from ondatra_sched.project.stamps import Stamp, is_coarse, is_trusted, stamp
+from ondatra_sched.runs.report import SKIP, ModelResult
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_FORMAT = (1, __version__, sys.hexversion)
+_FILE = "snapshot"
+# A run makes these itself, in folders that it may have listed.
+_OWN_NAMES = (".ondatra", "__pycache__")
+
+
+class Watch:
+    """A run looks at the outside world through this, before it reads, so that the snapshot is complete."""
+
+    def __init__(self, layout: Layout, database: str) -> None:
+        self._layout = layout
+        self._database = database
+        self._stamps: dict[str, Stamp | None] = {}
+        self._listings: dict[str, list[str] | None] = {}
+        self._variables: list[str] = []
+        self._until = float("inf")
+        self._zone = _zone()
+
+    def stamp(self, path: str) -> "Stamp | None":
+        now_ns = time.time_ns()
+        taken = stamp(path)
+        if self._stamps.setdefault(path, taken) != taken or (taken and not is_trusted(taken, now_ns)):
+            self.expire()
+        return taken
+
+    def written(self, path: str) -> None:
+        """A file that the run has just written: only its going missing matters."""
+        if self._stamps.setdefault(path, stamp(path)) != stamp(path):
+            self.expire()
+
+    def listing(self, folder: str) -> "list[str] | None":
+        """The sorted names in a folder; None if it is not one, or cannot be read."""
+        names = _listing(folder, self._database)
+        if self._listings.setdefault(folder, names) != names:
+            self.expire()
+        return names
+
+    def variables(self, names: "set[str]") -> None:
+        self._variables = sorted({*names, *self._variables})
+
+    def expire(self, at: float = 0) -> None:
+        """From this time on (by default at once) a tick has work, even if no file changes."""
+        self._until = min(self._until, at)
+
+    def save(self, skips: "list[tuple[str, str, tuple[str, ...]]]", notes: "list[str]") -> None:
+        """Call it last, with the warehouse closed. `skips` is what an idle tick reports."""
+        warehouse = warehouse_stamps(self._database)
+        if not warehouse[0] or (is_coarse(warehouse[0]) and not is_trusted(warehouse[0], time.time_ns())):
+            return forget(self._layout)
+        content = {
+            "format": _FORMAT,
+            "place": (self._layout.root, self._database),
+            "warehouse": warehouse,
+            "span": (time.time(), self._until),
+            "zone": self._zone,
+            "variables": (self._variables, _values(self._variables)),
+            "stamps": self._stamps,
+            "listings": self._listings,
+            "skips": skips,
+            "notes": notes,
+        }
+        try:
+            self._layout.make_state_dir()
+            write_atomically(self._layout.state_file(_FILE), _sealed(marshal.dumps(content)), durable=False)
+        except OSError:
+            return forget(self._layout)
+
+
+def idle_report(layout: Layout, database: str) -> "tuple[list[ModelResult], list[str]] | None":
+    """The results and notes of a whole run, if that run would do nothing."""
+    saved = _load(layout, database)
+    if (
+        saved is None
+        or not saved["span"][0] <= time.time() < saved["span"][1]
+        or saved["warehouse"] != warehouse_stamps(database)
+        or saved["zone"] != _zone()
+        or saved["variables"][1] != _values(saved["variables"][0])
+    ):
+        return None
+    # Relative paths, as the SQL has them, start at the root.
+    root = layout.root + os.sep
+    is_absolute = os.path.isabs if os.name == "nt" else lambda path: path[:1] == "/"
+    for folder, names in saved["listings"].items():
+        if _listing(folder if is_absolute(folder) else root + folder, database) != names:
+            return None
+    for path, taken in saved["stamps"].items():
+        if stamp(path if is_absolute(path) else root + path) != taken:
+            return None
+    return [ModelResult(name, SKIP, why, warnings=warned) for name, why, warned in saved["skips"]], saved[
+        "notes"
+    ]
+
+
+def warehouse_left_as(layout: Layout, database: str) -> object:
+    """Equal to `warehouse_stamps` if nobody has written to the warehouse since the last run."""
+    saved = _load(layout, database)
+    return saved and saved["warehouse"]
+
+
+def warehouse_stamps(database: str) -> "tuple[Stamp | None, Stamp | None]":
+    # A writer that never closed has changed only the write-ahead log.
+    return stamp(database), stamp(database + ".wal")
+
+
+def forget(layout: Layout) -> None:
+    try:  # noqa: SIM105 (contextlib is too slow to import here)
+        os.unlink(layout.state_file(_FILE))
+    except OSError:
+        pass
+
+
+def _load(layout: Layout, database: str) -> "dict[str, Any] | None":
+    try:
+        with open(layout.state_file(_FILE), "rb") as file:
+            sealed = file.read()
+        # marshal trusts its input, and damaged input can crash it.
+        saved: dict[str, Any] = marshal.loads(sealed[4:]) if _sealed(sealed[4:]) == sealed else {}
+    except (OSError, ValueError, EOFError):
+        return None
+    return saved if saved.get("format") == _FORMAT and saved["place"] == (layout.root, database) else None
+
+
+def _sealed(content: bytes) -> bytes:
+    from zlib import crc32
+
+    return crc32(content).to_bytes(4) + content
+
+
+def _listing(folder: str, database: str) -> "list[str] | None":
+    own = os.path.basename(database)
+    skipped = (*_OWN_NAMES, own, own + ".wal", own + ".tmp")
+    try:
+        return sorted(name for name in os.listdir(folder or os.curdir) if name not in skipped)
+    except OSError:
+        return None
+
+
+def _zone() -> object:
+    return os.environ.get("TZ"), time.tzname, time.timezone, stamp("/etc/localtime")
+
+
+def _values(names: "list[str]") -> bytes:
+    """A digest, since the values may be secrets. Those from `.env` are covered by its stamp."""
+    values = [(name, os.environ[name]) for name in names if name in os.environ]
+    if not values:
+        return b""
+    from hashlib import sha256
+
+    return sha256(ascii(values).encode()).digest()

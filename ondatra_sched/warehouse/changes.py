@@ -1,0 +1,153 @@
+"""A change to a table, as signed rows: finding one, and applying one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ondatra_sched.warehouse.fingerprint import Fingerprint, is_plain, row_hash
+from ondatra_sched.warehouse.quoting import identifier, identifiers
+from ondatra_sched.warehouse.session import Column, Session
+
+SIGN = "_ondatra_sign"
+
+# What one changed row costs, in rows of a rebuild: a deleted row has to be found first.
+_INSERT_COST = 3
+_DELETE_COST = 12
+_TRIVIAL_ROWS = 64
+_ROWS_PER_BUCKET = 64
+_MOST_BUCKETS = 1 << 16
+
+
+class NotIncremental(Exception):
+    """The work cannot be done, or is not worth doing, as a change. The text is the reason."""
+
+
+@dataclass(frozen=True)
+class Change:
+    """`relation` has the table's columns and SIGN, 1 or -1. No row is both inserted and deleted."""
+
+    relation: str
+    columns: Sequence[Column]
+    inserted: int
+    deleted: int
+    digest: int
+
+    @property
+    def fingerprint(self) -> Fingerprint:
+        """What it adds to the table's."""
+        return Fingerprint(self.inserted - self.deleted, self.digest)
+
+    @property
+    def size(self) -> int:
+        return self.inserted + self.deleted
+
+    def rows(self, sign: int = 0) -> str:
+        """A query for the inserted rows (1), the deleted rows (-1) or both (0)."""
+        where = f" WHERE {SIGN} = {sign}" if sign else ""
+        return f"SELECT * EXCLUDE ({SIGN}) FROM {self.relation}{where}"
+
+
+def cost_share(inserted: int, deleted: int, rows: int) -> float:
+    """The cost of a change as a share of rebuilding a table of `rows` rows."""
+    if inserted + deleted <= _TRIVIAL_ROWS:
+        return 0.0
+    return (inserted * _INSERT_COST + deleted * _DELETE_COST) / max(rows, 1)
+
+
+def is_too_large(inserted: int, deleted: int, rows: int) -> bool:
+    return cost_share(inserted, deleted, rows) > 1
+
+
+def net(session: Session, columns: Sequence[Column], added: Sequence[str], removed: Sequence[str]) -> Change:
+    """The change that adds the rows of some queries and removes those of others, matched by position."""
+    names = identifiers(column.name for column in columns)
+    typed = ", ".join(f"CAST({identifier(name)} AS {kind}) AS {identifier(name)}" for name, kind in columns)
+    parts = [
+        f"SELECT {typed}, {sign}::TINYINT AS {SIGN} FROM ({query}) AS _part({names})"
+        for sign, queries in ((1, added), (-1, removed))
+        for query in queries
+    ]
+    nothing = f"SELECT {', '.join(f'NULL::{kind} AS {identifier(name)}' for name, kind in columns)}"
+    signed = " UNION ALL ".join(parts) or f"{nothing}, 1::TINYINT AS {SIGN} LIMIT 0"
+    if added and removed:
+        values = ", ".join(_one_value(column) for column in columns)
+        keys = "".join(f", {identifier(column.name)}" for column in columns if _joins_well(column))
+        signed = (
+            f"SELECT * EXCLUDE (_ondatra_n), unnest(repeat([sign(_ondatra_n)::TINYINT], abs(_ondatra_n))) AS {SIGN} "
+            f"FROM (SELECT {values}, sum({SIGN})::BIGINT AS _ondatra_n FROM ({signed}) AS _signed "
+            f"GROUP BY {row_hash(columns, '_signed')}{keys} HAVING _ondatra_n <> 0)"
+        )
+    return change_in(session, session.scratch(signed)[0], columns)
+
+
+def change_in(session: Session, relation: str, columns: Sequence[Column]) -> Change:
+    """Sums up signed rows that are already netted."""
+    totals = session.rows(
+        f"SELECT count(*) FILTER ({SIGN} > 0), count(*) FILTER ({SIGN} < 0), "
+        f"coalesce(sum({row_hash(columns)}::HUGEINT * {SIGN}), 0) FROM {relation}"
+    )
+    return Change(relation, columns, *totals[0])
+
+
+def locate(session: Session, table: str, change: Change, sign: int) -> str:
+    """A temporary table of `row_id`s: one row of `table` for each of the change's rows with that sign."""
+    columns = change.columns
+    if any(column.name.lower() == "rowid" for column in columns):
+        raise NotIncremental("a column named rowid")
+    keys = [identifier(column.name) for column in columns if _joins_well(column)]
+    # `=` lets DuckDB skip row groups, which IS NOT DISTINCT FROM does not.
+    nulls = session.rows(
+        f"SELECT {''.join(f'count({key}) < count(*), ' for key in keys)} 0 FROM ({change.rows(sign)})"
+    )[0]
+    same = " AND ".join(
+        f"held.{key} {'IS NOT DISTINCT FROM' if has_null else '='} wanted.{key}"
+        for key, has_null in zip(keys, nulls, strict=False)
+    )
+    near = f"SEMI JOIN ({change.rows(sign)}) AS wanted ON {same}" if keys else ""
+    found, count = session.scratch(
+        f"SELECT row_id FROM (SELECT held.rowid AS row_id, {row_hash(columns, 'held')} AS h "
+        f"FROM {table} AS held {near}) "
+        f"JOIN (SELECT {row_hash(columns)} AS h, count(*) AS n FROM ({change.rows(sign)}) GROUP BY 1) USING (h) "
+        "QUALIFY row_number() OVER (PARTITION BY h ORDER BY row_id DESC) <= n"
+    )
+    if count != (change.inserted if sign > 0 else change.deleted):
+        raise NotIncremental("its query does not give the same rows twice")
+    return found
+
+
+def delete_rows(session: Session, table: str, row_ids: str) -> None:
+    session.run(f"DELETE FROM {table} WHERE rowid IN (SELECT row_id FROM {row_ids})")
+
+
+def apply(session: Session, table: str, change: Change) -> None:
+    if change.deleted:
+        delete_rows(session, table, locate(session, table, change, -1))
+    if change.inserted:
+        session.run(f"INSERT INTO {table} {change.rows(1)}")
+
+
+def difference(session: Session, old: str, new: str, columns: Sequence[Column], rows: int) -> Change | None:
+    """From one relation to another of about `rows` rows; None where that change is too large to be of use."""
+    old, new = f"SELECT * FROM {old}", f"SELECT * FROM {new}"
+    buckets = min(rows // _ROWS_PER_BUCKET, _MOST_BUCKETS)
+    if buckets > _MOST_BUCKETS // 64:
+        # Comparing sums by bucket first is ten times cheaper than matching every row.
+        hashed = row_hash(columns)
+        sums = " UNION ALL ".join(
+            f"SELECT h % {buckets} AS bucket, {sign}sum(h) AS total FROM (SELECT {hashed} AS h FROM ({side})) GROUP BY 1"
+            for sign, side in (("", new), ("-", old))
+        )
+        changed, count = session.scratch(f"SELECT bucket FROM ({sums}) GROUP BY 1 HAVING sum(total) <> 0")
+        if count > buckets // 6:
+            return None
+        old, new = (f"{side} WHERE {hashed} % {buckets} IN (FROM {changed})" for side in (old, new))
+    change = net(session, columns, [new], [old])
+    return None if is_too_large(change.inserted, change.deleted, rows) else change
+
+
+def _joins_well(column: Column) -> bool:
+    return is_plain(column.type) or column.type in ("VARCHAR", "UUID", "DOUBLE")
+
+
+def _one_value(column: Column) -> str:
+    name = identifier(column.name)
+    return name if _joins_well(column) else f"first({name}) AS {name}"

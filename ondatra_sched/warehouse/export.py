@@ -1,0 +1,60 @@
+"""Writes a query's rows to a file, atomically."""
+
+import os
+import re
+
+from ondatra_sched.errors import OndatraError
+from ondatra_sched.project.atomic import Replacing
+from ondatra_sched.warehouse.fingerprint import FLOATS, is_plain
+from ondatra_sched.warehouse.quoting import identifier, literal
+from ondatra_sched.warehouse.session import Column, Session
+
+FORMATS = {
+    ".csv": "FORMAT csv, HEADER",
+    ".parquet": "FORMAT parquet",
+    ".json": "FORMAT json, ARRAY true",
+    ".jsonl": "FORMAT json",
+    ".ndjson": "FORMAT json",
+}
+
+# Both in the syntax that Python and DuckDB share.
+_FORMULA = r"^([\t\r]|\s*[=+@-])"
+_NUMBER = r"[+-]?([0-9]+[.,]?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
+
+
+def as_text_cell(text: str) -> str:
+    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
+    return f"'{text}" if re.match(_FORMULA, text) and not re.fullmatch(_NUMBER, text) else text
+
+
+def format_of(path: str) -> str:
+    ending = os.path.splitext(path)[1].lower()
+    if ending not in FORMATS:
+        raise OndatraError(f"Cannot write {path}: the format is unknown.", f"End it in {', '.join(FORMATS)}.")
+    return ending
+
+
+def export(session: Session, query: str, path: str) -> int:
+    """Returns the number of rows."""
+    ending = format_of(path)
+    if ending == ".csv":
+        query = (
+            f"SELECT {', '.join(map(_cell, session.columns(f'FROM ({query}{chr(10)})')))} FROM ({query}\n)"
+        )
+    try:
+        with Replacing(path) as draft:
+            return int(session.value(f"COPY ({query}\n) TO {literal(draft)} ({FORMATS[ending]})"))
+    except OSError as error:
+        raise OndatraError(
+            f"Cannot write {path}: {error.strerror}.",
+            "Check the folder, and close programs that hold the file.",
+        ) from error
+
+
+def _cell(column: Column) -> str:
+    value = identifier(column.name)
+    if not (is_plain(column.type) or column.type in FLOATS or column.type == "INTERVAL"):
+        text = f"CAST({value} AS VARCHAR)"
+        is_formula = f"regexp_matches({text}, '{_FORMULA}') AND NOT regexp_full_match({text}, '{_NUMBER}')"
+        value = f"CASE WHEN {is_formula} THEN '''' || {text} ELSE {text} END"
+    return f"{value} AS {identifier(as_text_cell(column.name))}"

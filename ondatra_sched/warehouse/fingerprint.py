@@ -1,0 +1,54 @@
+"""A table's rows as a number that does not depend on their order, and that changes add to."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ondatra_sched.warehouse.quoting import identifier
+from ondatra_sched.warehouse.session import Column, Session
+
+_HASHED_WELL = {
+    *("BOOLEAN", "TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER", "UBIGINT"),
+    *("DATE", "TIME", "TIMESTAMP", "TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP_NS", "TIMESTAMP WITH TIME ZONE"),
+}
+FLOATS = {"FLOAT", "DOUBLE"}
+
+
+class Fingerprint(NamedTuple):
+    rows: int
+    digest: int  # the sum of the rows' hashes: XOR would miss duplicates
+
+    def plus(self, other: "Fingerprint") -> "Fingerprint":
+        return Fingerprint(self.rows + other.rows, self.digest + other.digest)
+
+
+EMPTY = Fingerprint(0, 0)
+
+
+def is_plain(type_name: str) -> bool:
+    """Whether values of this type are fixed-width, and equal only if they are the same."""
+    if type_name.startswith("DECIMAL(") and type_name.endswith(")"):
+        return int(type_name[8:].split(",")[0]) <= 18
+    return type_name in _HASHED_WELL
+
+
+def row_hash(columns: Sequence[Column], table: str = "") -> str:
+    """SQL for a hash that tells apart even what `=` does not: 0.0 and -0.0, a month and 30 days."""
+    prefix = f"{table}." if table else ""
+    return f"hash(hash({', '.join(_hashable(prefix + identifier(name), kind) for name, kind in columns)}))"
+
+
+def _hashable(value: str, type_name: str) -> str:
+    if is_plain(type_name):
+        return value
+    if type_name in FLOATS:
+        return f"{value}, signbit({value}) AND {value} = 0"
+    text = value if type_name == "VARCHAR" else f"CAST({value} AS VARCHAR)"
+    # hash() reads text in words of 8 bytes, and a change in the last byte of one word can cancel
+    # one in the next: 16-digit numbers collide. A second look, half a word along, settles it.
+    return f"encode({text}), CASE WHEN strlen({text}) > 12 THEN encode('....' || {text}) END"
+
+
+def fingerprint(session: Session, relation: str, columns: Sequence[Column]) -> Fingerprint:
+    return Fingerprint(
+        *session.rows(f"SELECT count(*), coalesce(sum({row_hash(columns)}), 0) FROM {relation}")[0]
+    )
