@@ -1,0 +1,107 @@
+"""What `ondatra.toml` says. On the idle path, so these are plain classes and the parser loads late."""
+
+import os
+
+from ondatra_sched.errors import WRONG_USAGE, OndatraError, nearest_hint
+from ondatra_sched.project.layout import SETTINGS_FILE, Layout
+
+PIPELINE = "pipeline"
+DEFAULT_TIMEOUT = 6 * 3600.0
+
+
+class Policy:
+    """How a job's runs are treated when the OS starts them. `timeout` is in seconds."""
+
+    def __init__(self, timeout: float = DEFAULT_TIMEOUT, retries: int = 0, heartbeat: str = "") -> None:
+        self.timeout = timeout
+        self.retries = retries
+        self.heartbeat = heartbeat
+
+
+class Alerts:
+    """As written, with `${NAME}` not yet filled in."""
+
+    def __init__(self, command: "tuple[str, ...]" = (), webhook: str = "") -> None:
+        self.command = command
+        self.webhook = webhook
+
+
+class Connection:
+    """It has a `url` (PostgreSQL) or a `path` (DuckDB), as written."""
+
+    def __init__(self, name: str, line: int, url: str = "", path: str = "") -> None:
+        self.name = name
+        self.line = line
+        self.url = url
+        self.path = path
+        self.where = f"{SETTINGS_FILE}:{line}"
+
+
+class Job:
+    """A named SQL job. It has a `script` or `sql`; with no `connection` it runs on the warehouse."""
+
+    def __init__(
+        self,
+        name: str,
+        line: int,
+        key_lines: "dict[str, int]",
+        *,
+        cron: str,
+        script: str,
+        sql: str,
+        args: "tuple[object, ...]",
+        connection: "Connection | None",
+        output: str,
+        transaction: bool,
+        policy: Policy,
+    ) -> None:
+        self.name = name
+        self.line = line
+        self.key_lines = key_lines  # where each value begins
+        self.cron = cron
+        self.script = script
+        self.sql = sql
+        self.args = args
+        self.connection = connection
+        self.output = output
+        self.transaction = transaction
+        self.policy = policy
+
+    def where(self, key: str = "") -> str:
+        """`ondatra.toml:12`, for the job or for one of its keys."""
+        return f"{SETTINGS_FILE}:{self.key_lines.get(key, self.line)}"
+
+
+class Settings:
+    """`database` is an absolute path; `policy` is the pipeline's; `jobs` is in the file's order."""
+
+    def __init__(self, database: str) -> None:
+        self.database = database
+        self.policy = Policy()
+        self.alerts = Alerts()
+        self.connections: dict[str, Connection] = {}
+        self.jobs: dict[str, Job] = {}
+
+    @property
+    def timeout(self) -> float:
+        return self.policy.timeout
+
+    def policy_of(self, job: str) -> Policy:
+        if job in self.jobs:
+            return self.jobs[job].policy
+        return self.policy if job == PIPELINE else Policy(self.timeout)
+
+    def job(self, name: str) -> Job:
+        if name not in self.jobs:
+            hint = nearest_hint(name, [PIPELINE, *self.jobs], "jobs")
+            raise OndatraError(f"{SETTINGS_FILE} has no job named {name!r}.", hint, WRONG_USAGE)
+        return self.jobs[name]
+
+
+def load_settings(layout: Layout, only_job: "str | None" = None) -> Settings:
+    """The defaults if there is no file. With `only_job`, mistakes in other jobs are passed over."""
+    if not os.path.lexists(layout.settings_file):
+        return Settings(layout.database(None))
+    from ondatra_sched.project.settings_file import read_settings
+
+    return read_settings(layout, only_job)

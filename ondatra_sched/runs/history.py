@@ -1,0 +1,179 @@
+"""Reads the history. It creates nothing and waits for no run."""
+
+import os
+from contextlib import closing
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from ondatra_sched.errors import OndatraError
+from ondatra_sched.project.layout import Layout
+from ondatra_sched.runs.history_file import (
+    ERRORS,
+    INTERRUPTED,
+    KILLED,
+    RUNNING,
+    SKIPPED,
+    Error,
+    has_schema,
+    history_path,
+    is_damage,
+    open_history,
+)
+from ondatra_sched.runs.lock import is_running
+
+RECENT_RUNS = 20
+NO_LIMIT = -1
+
+_RUN_COLUMNS = "id, job, trigger, status, started_at, finished_at, error, attempt, pid, by_os, whole, idle"
+
+
+class Run(NamedTuple):
+    id: int
+    job: str
+    trigger: str
+    status: str
+    started_at: datetime
+    finished_at: datetime | None
+    error: str | None
+    attempt: int
+    pid: int
+    by_os: bool
+    whole: bool
+    idle: bool
+
+    @property
+    def seconds(self) -> float | None:
+        return (self.finished_at - self.started_at).total_seconds() if self.finished_at else None
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "job": self.job,
+            "trigger": self.trigger,
+            "status": self.status,
+            "started_at": _iso(self.started_at),
+            "finished_at": self.finished_at and _iso(self.finished_at),
+            "error": self.error,
+            "attempt": self.attempt,
+            "idle": self.idle,
+        }
+
+
+class ModelRun(NamedTuple):
+    run_id: int
+    model: str
+    action: str
+    reason: str
+    inserted: int
+    deleted: int
+    ms: int
+
+
+class JobHistory(NamedTuple):
+    run_count: int = 0
+    error_count: int = 0
+    last_run: Run | None = None  # the last whole run that has ended; it sets health
+    running: Run | None = None
+    recent: tuple[Run, ...] = ()  # whole runs that have ended, newest first
+    last_scheduled_start: datetime | None = None
+
+
+def job_history(layout: Layout, job: str) -> JobHistory:
+    counters = _query(
+        layout, "SELECT run_count, error_count, last_scheduled_start FROM jobs WHERE job = ?", job
+    )
+    if not counters:
+        return JobHistory()
+    run_count, error_count, scheduled_at = counters[0]
+    unended = _runs(layout, "job = ? AND status = ?", NO_LIMIT, job, RUNNING)
+    whole = _runs(layout, "job = ? AND whole AND status != ?", RECENT_RUNS + 1, job, SKIPPED)
+    recent = tuple(run for run in whole if run.status != RUNNING)[:RECENT_RUNS]
+    return JobHistory(
+        run_count,
+        error_count + sum(run.status == INTERRUPTED for run in unended),
+        recent[0] if recent else None,
+        next((run for run in unended if run.status == RUNNING), None),
+        recent,
+        scheduled_at and _moment(scheduled_at),
+    )
+
+
+def job_names(layout: Layout) -> list[str]:
+    """Every job that has ever run."""
+    return [row[0] for row in _query(layout, "SELECT job FROM jobs ORDER BY job")]
+
+
+def list_runs(
+    layout: Layout, job: str | None = None, *, failed: bool = False, limit: int = NO_LIMIT
+) -> list[Run]:
+    """Newest first; of every job, if none is named."""
+    if not failed:
+        return _runs(layout, "job = coalesce(?, job)", limit, job)
+    suspects = _runs(layout, f"job = coalesce(?, job) AND status IN {(*ERRORS, RUNNING)}", NO_LIMIT, job)
+    return [run for run in suspects if run.status in ERRORS][: None if limit == NO_LIMIT else limit]
+
+
+def model_names(layout: Layout) -> list[str]:
+    return [row[0] for row in _query(layout, "SELECT DISTINCT model FROM model_runs ORDER BY 1")]
+
+
+def list_model_runs(
+    layout: Layout, model: str, *, failed: bool = False, limit: int = NO_LIMIT
+) -> list[tuple[Run, ModelRun]]:
+    """Newest first. Idle ticks hold no models."""
+    rows = _query(
+        layout,
+        f"SELECT {_RUN_COLUMNS}, model_runs.* FROM runs CROSS JOIN model_runs ON run_id = id AND model = ? "
+        "WHERE NOT ? OR action IN ('failed', 'blocked') ORDER BY id DESC LIMIT ?",
+        model,
+        failed,
+        limit,
+    )
+    width = len(Run._fields)
+    return [(_run(layout, row[:width]), ModelRun(*row[width:])) for row in rows]
+
+
+def all_model_runs(layout: Layout) -> list[ModelRun]:
+    return list(map(ModelRun._make, _query(layout, "SELECT * FROM model_runs")))
+
+
+def _runs(layout: Layout, condition: str, limit: int, *values: object) -> list[Run]:
+    sql = f"SELECT {_RUN_COLUMNS} FROM runs WHERE {condition} ORDER BY id DESC LIMIT ?"
+    return [_run(layout, row) for row in _query(layout, sql, *values, limit)]
+
+
+def _run(layout: Layout, row: tuple[Any, ...]) -> Run:
+    run = _as_stored(row)
+    if run.status != RUNNING or is_running(layout, run.job):
+        return run
+    # It may have ended between the query and the look at its lock.
+    for again in _query(layout, f"SELECT {_RUN_COLUMNS} FROM runs WHERE id = ?", run.id):
+        run = _as_stored(again)
+    return run._replace(status=INTERRUPTED, error=KILLED) if run.status == RUNNING else run
+
+
+def _as_stored(row: tuple[Any, ...]) -> Run:
+    *names, started_at, finished_at, error, attempt, pid, by_os, whole, idle = row
+    times = (_moment(started_at), finished_at and _moment(finished_at))
+    return Run._make((*names, *times, error, attempt, pid, bool(by_os), bool(whole), bool(idle)))
+
+
+def _query(layout: Layout, sql: str, *values: object) -> list[tuple[Any, ...]]:
+    """A damaged file reads as empty; the next run sets it aside."""
+    if not os.path.isfile(history_path(layout)):
+        return []
+    try:
+        with closing(open_history(layout)) as database:
+            return database.execute(sql, values).fetchall() if has_schema(database) else []
+    except (Error, UnicodeDecodeError) as error:
+        if is_damage(error):
+            return []
+        raise OndatraError(f"Cannot read {history_path(layout)}: {error}.", "Check the file.") from error
+
+
+def _moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC).astimezone()
+
+
+def _iso(moment: datetime) -> str:
+    return moment.isoformat(timespec="milliseconds")
