@@ -1,0 +1,181 @@
+"""What the OS starts: the argv of a unit, and what the runner needs to know of it. On the idle path.
+
+exit_code = firing.detach()            # not None: this was launchd's thin parent; exit with it
+layout = firing.find_project()         # then show firing.notes
+if firing.sync_is_due(): sync.sync_after_save(layout, check_job)     # all that a watcher does
+trigger = firing.take_trigger()
+if firing.is_extra(): record a skipped run, and stop
+with the job's lock: firing.begin(), then run
+last of all, while firing.is_owed_a_run(): run again, as "queued"
+"""
+
+import os
+import sys
+import time
+
+from ondatra_sched.errors import OndatraError
+from ondatra_sched.project.layout import Layout
+from ondatra_sched.project.stamps import stamp
+from ondatra_sched.schedule import memory
+
+FORMAT = 1  # of installed units, their argv included
+PIPELINE = "pipeline"
+WATCHER = ""  # stands where a job's name would
+MAX_LAUNCHD_LOG_BYTES = 1024 * 1024
+
+
+def firing_argv(
+    backend: str, project_id: str, inode: int, root: str, job: str, guard: str = ""
+) -> "list[str]":
+    """`guard` is a cron expression: a firing counts only once one of its slots has passed."""
+    timer = ["--timer", f"v{FORMAT}:{backend}:{project_id}:{inode}", "--project", root]
+    if job == WATCHER:
+        return ["schedule", "sync", *timer]
+    return ["run", *timer, "--job", job, *(["--only-after", guard] if guard else [])]
+
+
+def parse_firing(argv: "list[str]") -> "Firing | None":
+    """`argv` is without the program. None for anything but what `firing_argv` gives."""
+    match argv:
+        case ["run", "--timer", timer, "--project", root, "--job", job]:
+            guard = ""
+        case ["run", "--timer", timer, "--project", root, "--job", job, "--only-after", guard]:
+            pass
+        case ["schedule", "sync", "--timer", timer, "--project", root]:
+            job, guard = WATCHER, ""
+        case _:
+            return None
+    match timer.split(":"):
+        case [version, backend, project_id, inode] if version == f"v{FORMAT}" and inode.isdecimal():
+            return Firing(backend, project_id, int(inode), root, job, guard)
+    return None
+
+
+def launchd_file(project_id: str, job: str, extension: str) -> str:
+    suffix = {PIPELINE: "", WATCHER: "_watch"}.get(job, f".{job}")
+    name = f"sh.ondatra.{project_id}{suffix}{extension}"
+    return os.path.join(os.path.expanduser("~"), "Library", "LaunchAgents", name)
+
+
+def inode_of(folder: str) -> "int | None":
+    found = stamp(folder)
+    return found[3] if found else None
+
+
+def sync_is_due(layout: Layout) -> bool:
+    return stamp(layout.settings_file) != memory.recall_pair(layout, memory.SYNCED)[0]
+
+
+def repair_if_moved(layout: Layout) -> "str | None":
+    """For a typed run: points the units at a project that has moved here, and returns a note."""
+    root, inode = memory.recall_pair(layout, memory.HOME)
+    if root is None or root == layout.root or inode != inode_of(layout.root):
+        return None
+    from ondatra_sched.schedule.moving import follow_move
+
+    return follow_move(layout)
+
+
+class Firing:
+    """One start by the OS."""
+
+    layout: Layout  # set by `find_project`
+
+    def __init__(self, backend: str, project_id: str, inode: int, root: str, job: str, guard: str) -> None:
+        self.backend = backend
+        self.job = job
+        self.is_watcher = job == WATCHER
+        self.trigger = "schedule"
+        self.notes: list[str] = []
+        self._project_id = project_id
+        self._inode = inode
+        self._root = root
+        self._guard = guard
+        self._began = time.time()
+        # Taken now, since a repair writes the plist anew.
+        self._plist = stamp(launchd_file(project_id, job, ".plist")) if guard else None
+
+    def detach(self) -> "int | None":
+        """launchd kills a job that is removed, so there the work goes on in a session of its own.
+
+        Returns the worker's exit code in the parent, and None in the process that is to do the work.
+        """
+        if sys.platform == "win32" or self.backend != "launchd":
+            return None
+        self._bound_launchd_log()
+        worker = os.fork()
+        if worker == 0:
+            os.setsid()
+            return None
+        exit_code = os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])
+        return exit_code if exit_code >= 0 else 128 - exit_code
+
+    def find_project(self) -> Layout:
+        """After a rename within the same parent, this repairs the units and adds to `notes`."""
+        if inode_of(self._root) == self._inode:
+            self.layout = Layout(self._root)
+            return self.layout
+        from ondatra_sched.schedule.moving import find_again, follow_move
+
+        self.layout = find_again(self._root, self._project_id, self._inode)
+        note = follow_move(self.layout)
+        if note:
+            self.notes.append(note)
+        return self.layout
+
+    def sync_is_due(self) -> bool:
+        """Asked on every backend, since a watcher misses a save made while it was not running."""
+        return self.is_watcher or sync_is_due(self.layout)
+
+    def take_trigger(self) -> str:
+        """ "manual" after `schedule run`, otherwise "schedule"."""
+        if self._take_request():
+            self.trigger = "manual"
+        return self.trigger
+
+    def is_extra(self) -> bool:
+        """Whether launchd fired on a day that cron would not. Ask after `take_trigger`."""
+        if not self._guard or self.trigger == "manual":
+            return False
+        from ondatra_sched.schedule.slots import count_slots
+
+        fired = memory.recall(self.layout, memory.FIRED + self.job)
+        since = max(fired if isinstance(fired, float) else 0, self._plist[1] / 1e9 if self._plist else 0)
+        now = time.time()
+        if not count_slots(self._guard, since, now):
+            return True
+        memory.keep(self.layout, memory.FIRED + self.job, now)
+        return False
+
+    def begin(self) -> None:
+        """The run starts now, after any wait for its turn: it serves every trigger so far."""
+        self._began = time.time()
+        if self.backend != "crontab":
+            self._take_request()
+
+    def is_owed_a_run(self) -> bool:
+        """Whether a trigger came in mid-run that the OS dropped, because this process was still there."""
+        if self.backend == "crontab":  # starts a process for each trigger
+            return False
+        if self._take_request():
+            return True
+        now = time.time()
+        # A systemd timer fires again after a run that it started itself; launchd does after any.
+        drops_slots = self.backend == "schtasks" or (self.backend, self.trigger) == ("systemd", "manual")
+        if not drops_slots or now // 60 == self._began // 60:
+            return False
+        from ondatra_sched.schedule.slots import was_slot_dropped
+
+        try:
+            return was_slot_dropped(self.backend, self._project_id, self.job, self._began, now)
+        except OndatraError:
+            return False
+
+    def _take_request(self) -> bool:
+        return memory.forget(self.layout, memory.REQUEST + self.job)
+
+    def _bound_launchd_log(self) -> None:
+        log = launchd_file(self._project_id, self.job, ".log")
+        found = stamp(log)
+        if found and found[0] > MAX_LAUNCHD_LOG_BYTES:
+            os.replace(log, log + ".1")

@@ -1,0 +1,48 @@
+"""What a project remembers of its schedules, in its state folder. On the idle path."""
+
+import marshal
+import os
+
+from ondatra_sched.project.layout import Layout
+
+HOME = "home"  # (root, inode) as the units have them
+SYNCED = "synced"  # (stamp of ondatra.toml at the last sync, its error or "")
+MARK = "mark."  # + job: "suspended" or "removed"
+REQUEST = "request."  # + job: `schedule run` asked for a run that has not begun
+FIRED = "fired."  # + job: when launchd last started it for a real slot
+
+
+def path_of(layout: Layout, name: str) -> str:
+    return os.path.join(layout.state_dir, "schedule", name)
+
+
+def recall(layout: Layout, name: str) -> object:
+    """None for what was never kept, or is damaged."""
+    try:
+        with open(path_of(layout, name), "rb") as file:
+            return marshal.loads(file.read())
+    except (OSError, EOFError, ValueError, TypeError):
+        return None
+
+
+def recall_pair(layout: Layout, name: str) -> "tuple[object, object]":
+    kept = recall(layout, name)
+    return kept if isinstance(kept, tuple) and len(kept) == 2 else (None, None)
+
+
+def keep(
+    layout: Layout, name: str, value: "str | float | tuple[str | int | tuple[int, ...] | None, ...]"
+) -> None:
+    from ondatra_sched.project.atomic import write_atomically
+
+    layout.make_state_dir()
+    write_atomically(path_of(layout, name), marshal.dumps(value))
+
+
+def forget(layout: Layout, name: str) -> bool:
+    """Whether it was there."""
+    try:
+        os.unlink(path_of(layout, name))
+    except OSError:
+        return False
+    return True
