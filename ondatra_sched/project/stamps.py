@@ -25,3 +25,8 @@ def is_trusted(taken: Stamp, taken_at_ns: int) -> bool:
     """False while another write could still fall in the same tick of the file system's clock."""
     tick_ns = 2 * SECOND_NS if is_coarse(taken) else 20_000_000
     return all(abs(taken_at_ns - changed_ns) > tick_ns for changed_ns in taken[1:3])
+
+
+def warehouse_stamps(database: str) -> "tuple[Stamp | None, Stamp | None]":
+    # A writer that never closed has changed only the write-ahead log.
+    return stamp(database), stamp(database + ".wal")

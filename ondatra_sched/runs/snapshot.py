@@ -11,7 +11,7 @@ import time
 from ondatra_sched import __version__
 from ondatra_sched.project.atomic import write_atomically
 from ondatra_sched.project.layout import Layout
-from ondatra_sched.project.stamps import Stamp, is_coarse, is_trusted, stamp
+from ondatra_sched.project.stamps import Stamp, is_coarse, is_trusted, stamp, warehouse_stamps
 from ondatra_sched.runs.report import SKIP, ModelResult
 
 TYPE_CHECKING = False
@@ -115,11 +115,6 @@ def warehouse_left_as(layout: Layout, database: str) -> object:
     """Equal to `warehouse_stamps` if nobody has written to the warehouse since the last run."""
     saved = _load(layout, database)
     return saved and saved["warehouse"]
-
-
-def warehouse_stamps(database: str) -> "tuple[Stamp | None, Stamp | None]":
-    # A writer that never closed has changed only the write-ahead log.
-    return stamp(database), stamp(database + ".wal")
 
 
 def forget(layout: Layout) -> None:

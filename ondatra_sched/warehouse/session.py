@@ -1,6 +1,7 @@
 """One DuckDB connection, with errors turned into ours."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import count
 from typing import Any, NamedTuple
@@ -29,6 +30,8 @@ class QueryError(OndatraError):
         # The excerpt shows SQL that we wrote around the user's, or that has secrets filled in.
         super().__init__(str(error).split("\n\nLINE ")[0].strip())
         self.kind = type(error).__name__
+        excerpt = re.search(r"\n\nLINE (\d+):", str(error))
+        self.line = int(excerpt[1]) if excerpt else None
 
 
 class Session:
@@ -78,10 +81,10 @@ class Session:
         name = self.scratch_name()
         return name, self.value(f"CREATE TEMP TABLE {name} AS {query}")
 
-    def drop_scratch(self) -> None:
-        if self._scratch:
-            self.run(";".join(f"DROP TABLE IF EXISTS {name}" for name in self._scratch))
-            self._scratch.clear()
+    def drop_scratch(self, keep: Collection[str] = ()) -> None:
+        if unwanted := [name for name in self._scratch if name not in keep]:
+            self.run(";".join(f"DROP TABLE IF EXISTS {name}" for name in unwanted))
+            self._scratch = [name for name in self._scratch if name in keep]
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

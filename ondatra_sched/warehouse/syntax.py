@@ -1,0 +1,188 @@
+"""SQL as DuckDB's own tokenizer and parser see it. Positions count bytes of UTF-8, as theirs do."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import duckdb
+
+from ondatra_sched.errors import OndatraError
+from ondatra_sched.warehouse.quoting import literal
+from ondatra_sched.warehouse.session import Session
+
+Tree = dict[str, Any]
+
+_POSITIONS = re.compile(r',"query_location(?:_length)?":\d+')
+_ENDS_PIVOT_COLUMNS = {"USING", "GROUP", "ORDER", "LIMIT", "UNION", "EXCEPT", "INTERSECT", ")"}
+_ANY_VALUES = b" IN (0) "
+
+
+class Token(NamedTuple):
+    start: int
+    text: str
+    kind: str  # keyword, identifier, operator, string_const, numeric_const or comment
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text.encode())
+
+    @property
+    def word(self) -> str:
+        return self.text.upper()
+
+
+class SqlSyntaxError(OndatraError):
+    def __init__(self, message: str, line: int) -> None:
+        super().__init__(message)
+        self.line = line
+
+
+class Parsed(NamedTuple):
+    tree: Tree
+    essence: str  # the same for texts that differ only in comments and spacing
+
+
+def tokens(sql: str) -> list[Token]:
+    data = sql.encode()
+    found = duckdb.tokenize(sql)
+    ends = [start for start, _ in found[1:]] + [len(data)]
+    return [
+        Token(start, data[start:end].decode().rstrip(), kind.name)
+        for (start, kind), end in zip(found, ends, strict=False)
+    ]
+
+
+def code_tokens(sql: str) -> list[Token]:
+    return [token for token in tokens(sql) if token.kind != "comment"]
+
+
+def line_at(sql: str, position: int) -> int:
+    return sql.encode().count(b"\n", 0, position) + 1
+
+
+def between(sql: str, start: int, end: int) -> str:
+    return sql.encode()[start:end].decode()
+
+
+def statements(sql: str) -> list[list[Token]]:
+    """The tokens of each statement, without comments or the closing semicolon."""
+    found: list[list[Token]] = [[]]
+    for token in code_tokens(sql):
+        if token.text == ";":
+            found.append([])
+        else:
+            found[-1].append(token)
+    return [statement for statement in found if statement]
+
+
+def closing(found: list[Token], opening: int) -> int:
+    """The index of the bracket that closes the one at `opening`."""
+    depth = 0
+    for index in range(opening, len(found)):
+        depth += (found[index].text in "([{") - (found[index].text in ")]}")
+        if depth == 0:
+            return index
+    return len(found) - 1
+
+
+def outside_brackets(found: list[Token], start: int = 0) -> Iterator[int]:
+    """The indexes of the tokens from `start` on that lie in no further bracket."""
+    while start < len(found):
+        yield start
+        start = closing(found, start) + 1 if found[start].text in "([{" else start + 1
+
+
+def unquoted(name: str) -> str:
+    return name[1:-1].replace('""', '"') if name.startswith('"') else name
+
+
+def parse(session: Session, sql: str) -> Parsed:
+    """One SELECT."""
+    text = session.value(f"SELECT json_serialize_sql({literal(sql)})")
+    result = json.loads(text)
+    if result["error"] and result["error_type"] == "not implemented" and (gaps := _open_pivots(sql)):
+        return _parse_with_pivot_values(session, sql, gaps)
+    if result["error"] and result["error_type"] == "parser":
+        position = int(result.get("position", len(sql.encode().rstrip())))
+        raise SqlSyntaxError(f"Parser Error: {result['error_message']}", line_at(sql, position))
+    if result["error"] or len(result["statements"]) != 1:
+        raise SqlSyntaxError("this is not one SELECT.", 1)
+    return Parsed(result["statements"][0]["node"], _POSITIONS.sub("", text))
+
+
+def to_sql(session: Session, tree: Tree) -> str:
+    text = json.dumps({"error": False, "statements": [{"node": tree}]})
+    return str(session.value(f"SELECT json_deserialize_sql({literal(text)})"))
+
+
+def nodes(tree: Any, *, subqueries: bool = True) -> Iterator[Tree]:
+    """Every object in a tree, or in a list of trees."""
+    waiting = [tree]
+    while waiting:
+        node = waiting.pop()
+        if type(node) is list:
+            waiting.extend(node)
+        elif type(node) is dict:
+            yield node
+            waiting.extend(
+                value for key, value in node.items() if value and (subqueries or key != "subquery")
+            )
+
+
+def column_ref(*parts: str, alias: str = "") -> Tree:
+    return {"class": "COLUMN_REF", "type": "COLUMN_REF", "alias": alias, "column_names": list(parts)}
+
+
+def table_ref(name: str, alias: str) -> Tree:
+    return {"type": "BASE_TABLE", "table_name": name, "qualified_name": {"path": [name]}, "alias": alias}
+
+
+def star() -> Tree:
+    return {"class": "STAR", "type": "STAR", "alias": ""}
+
+
+def select(items: list[Tree], source: Tree | None = None) -> Tree:
+    return {
+        "type": "SELECT_NODE",
+        "cte_map": {"map": []},
+        "modifiers": [],
+        "select_list": items,
+        "from_table": source or {"type": "EMPTY"},
+        "aggregate_handling": "STANDARD_HANDLING",
+    }
+
+
+def expression_sql(session: Session, expression: Tree) -> str:
+    return to_sql(session, select([{**expression, "alias": ""}])).removeprefix("SELECT ")
+
+
+def _open_pivots(sql: str) -> list[int]:
+    """Where a PIVOT column has no IN list. DuckDB makes several statements of those, and shows no tree."""
+    found = code_tokens(sql)
+    gaps = []
+    for start, token in enumerate(found):
+        if token.word not in ("PIVOT", "PIVOT_WIDER"):
+            continue
+        after_on = has_list = False
+        for index in [*outside_brackets(found, start + 1), len(found)]:
+            word = found[index].word if index < len(found) else ")"
+            if after_on and (word == "," or word in _ENDS_PIVOT_COLUMNS):
+                gaps += [] if has_list else [found[index - 1].end]
+                has_list = False
+            if word == ")" or (after_on and word in _ENDS_PIVOT_COLUMNS):
+                break
+            after_on = (after_on or word == "ON") and word != "JOIN"
+            has_list = has_list or (after_on and word == "IN")
+    return sorted(set(gaps))
+
+
+def _parse_with_pivot_values(session: Session, sql: str, gaps: list[int]) -> Parsed:
+    data = sql.encode()
+    pieces = [data[start:end] for start, end in zip([0, *gaps], [*gaps, len(data)], strict=True)]
+    parsed = parse(session, _ANY_VALUES.join(pieces).decode())
+    filled = [gap + number * len(_ANY_VALUES) for number, gap in enumerate(gaps)]
+    for node in nodes(parsed.tree):
+        if "query_location" in node:
+            node["query_location"] -= len(_ANY_VALUES) * sum(gap < node["query_location"] for gap in filled)
+    return Parsed(parsed.tree, parsed.essence + "open pivot")
