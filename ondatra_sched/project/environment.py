@@ -28,11 +28,17 @@ _SHORTEST_SECRET = 4
 class Environment:
     """A project's variables. It remembers what was asked of it, to keep the values out of messages."""
 
-    def __init__(self, layout: Layout, shell: Mapping[str, str] = os.environ) -> None:
-        present = os.path.isfile(layout.env_file)
-        self.from_file = parse_dotenv(read_text(layout.env_file, ".env")) if present else {}
+    def __init__(self, layout: Layout, shell: Mapping[str, str] = os.environ, *, strict: bool = True) -> None:
+        """Unless `strict`, what can be read of a broken `.env` will do: enough to send an alert about it."""
+        self.from_file: dict[str, str] = {}
         self.shell = shell
         self.used: set[str] = set()
+        try:
+            if os.path.isfile(layout.env_file):
+                self.from_file = parse_dotenv(read_text(layout.env_file, ".env"), strict=strict)
+        except OndatraError:
+            if strict:
+                raise
 
     def get(self, name: str) -> str | None:
         return self.shell.get(name, self.from_file.get(name))
@@ -68,11 +74,14 @@ class Environment:
         return re.sub(pattern, lambda found: spellings[found[0]], text)
 
 
-def parse_dotenv(text: str) -> dict[str, str]:
+def parse_dotenv(text: str, *, strict: bool = True) -> dict[str, str]:
     values = {}
     position = 0
     while position < len(text):
         entry = _ENTRY.match(text, position)
+        if not entry and not strict:
+            position = text.find("\n", position) + 1 or len(text)
+            continue
         if not entry:
             line = text.count("\n", 0, position) + 1
             # The line itself may hold a secret, so it is not shown.

@@ -75,8 +75,9 @@ class Job:
 class Settings:
     """`database` is an absolute path; `policy` is the pipeline's; `jobs` is in the file's order."""
 
-    def __init__(self, database: str) -> None:
-        self.database = database
+    def __init__(self, layout: Layout, database: "str | None" = None) -> None:
+        self.layout = layout
+        self.database = layout.database(database)
         self.policy = Policy()
         self.alerts = Alerts()
         self.connections: dict[str, Connection] = {}
@@ -101,7 +102,7 @@ class Settings:
 def load_settings(layout: Layout, only_job: "str | None" = None) -> Settings:
     """The defaults if there is no file. With `only_job`, mistakes in other jobs are passed over."""
     if not os.path.lexists(layout.settings_file):
-        return Settings(layout.database(None))
+        return Settings(layout)
     from ondatra_sched.project.settings_file import read_settings
 
     return read_settings(layout, only_job)

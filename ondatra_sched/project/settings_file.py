@@ -22,7 +22,7 @@ _JOB_KEYS = ("cron", "script", "sql", "args", "connection", "output", "transacti
 def read_settings(layout: Layout, only_job: str | None) -> Settings:
     top = _document(layout).parse()
     top.allow("database", "timeout", "retries", "alerts", "jobs", "connections")
-    settings = Settings(layout.database(top.text("database", "warehouse.duckdb")))
+    settings = Settings(layout, top.text("database", "warehouse.duckdb"))
     settings.alerts, heartbeat = _alerts(top)
     settings.policy = _policy(top, settings.policy, heartbeat)
     jobs, connections = top.table("jobs"), top.table("connections")
@@ -38,7 +38,7 @@ def read_settings(layout: Layout, only_job: str | None) -> Settings:
 
 def salvage_alerts(layout: Layout) -> Settings:
     """The defaults, with `[alerts]` if that much can be read: a broken file is worth an alert too."""
-    settings = Settings(layout.database(None))
+    settings = Settings(layout)
     try:
         document = _document(layout)
         try:

@@ -40,6 +40,7 @@ SCHEMA = (
         started_at REAL NOT NULL, finished_at REAL, error TEXT, attempt INTEGER NOT NULL,
         pid INTEGER NOT NULL, by_os INTEGER NOT NULL, whole INTEGER NOT NULL, idle INTEGER NOT NULL)""",
     "CREATE INDEX runs_by_job ON runs (job, idle)",
+    "CREATE INDEX runs_unended ON runs (job) WHERE status = 'running'",
     """CREATE TABLE model_runs (
         run_id INTEGER, model TEXT COLLATE NOCASE, action TEXT NOT NULL, reason TEXT NOT NULL,
         inserted INTEGER NOT NULL, deleted INTEGER NOT NULL, ms INTEGER NOT NULL,

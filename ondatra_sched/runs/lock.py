@@ -45,6 +45,10 @@ class Lock:
     def __exit__(self, *_: object) -> None:
         self.release()
 
+    def was_ever_taken(self) -> bool:
+        """A command that changes nothing need not create the file: nobody holds what is not there."""
+        return os.path.exists(self._path)
+
     def try_acquire(self) -> bool:
         if self._descriptor is not None:
             return True
@@ -106,4 +110,4 @@ def running_lock(layout: Layout, job: str, *, shared: bool = False) -> Lock:
 
 def is_running(layout: Layout, job: str) -> bool:
     with running_lock(layout, job, shared=True) as probe:
-        return not probe.try_acquire()
+        return probe.was_ever_taken() and not probe.try_acquire()

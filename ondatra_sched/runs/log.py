@@ -1,0 +1,47 @@
+"""A job's log file, rotated by size. Writing it is on the idle path."""
+
+import os
+import time
+
+from ondatra_sched.project.layout import Layout
+
+MAX_LOG_BYTES = 1024 * 1024
+OLD_LOGS = 3
+
+
+def log_paths(layout: Layout, job: str) -> "list[str]":
+    """Newest first."""
+    path = os.path.join(layout.state_dir, "logs", f"{job}.log")
+    return [path, *(f"{path}.{age}" for age in range(1, OLD_LOGS + 1))]
+
+
+def dated(text: str) -> str:
+    now = time.strftime("%Y-%m-%d %H:%M:%S %z")
+    return "\n".join(f"{now}  {line}".rstrip() for line in text.split("\n"))
+
+
+def append_to_log(layout: Layout, job: str, text: str) -> None:
+    """A log that cannot be written never stops a run. The file is not kept open, so anyone may rotate it."""
+    paths = log_paths(layout, job)
+    try:
+        if not os.path.exists(paths[0]):
+            layout.make_state_dir()
+            os.makedirs(os.path.dirname(paths[0]), exist_ok=True)
+        elif os.path.getsize(paths[0]) >= MAX_LOG_BYTES:
+            _rotate(paths)
+        with open(paths[0], "ab", buffering=0) as file:
+            file.write(f"{dated(text)}\n".encode(errors="backslashreplace"))
+    except OSError:
+        pass
+
+
+def _rotate(paths: "list[str]") -> None:
+    # The newest goes first: on Windows that fails while it is being read, and then no old log is lost.
+    leaving = paths[0] + ".0"
+    try:
+        os.replace(paths[0], leaving)
+    except OSError:
+        return
+    for newer, older in reversed(list(zip([leaving, *paths[1:-1]], paths[1:], strict=True))):
+        if os.path.exists(newer):
+            os.replace(newer, older)

@@ -1,0 +1,49 @@
+"""How a run began, and how it ended. On the idle path, so these are plain classes."""
+
+import time
+
+from ondatra_sched.runs import report
+from ondatra_sched.runs.history_file import FAILED, OK
+from ondatra_sched.runs.report import ModelResult
+
+MAX_ERROR_CHARACTERS = 8000
+
+
+class Start:
+    """`whole` is false for a run of selected models; `attempt` counts from 1."""
+
+    def __init__(self, job: str, trigger: str, *, by_os: bool, whole: bool = True, attempt: int = 1) -> None:
+        self.job = job
+        self.trigger = trigger
+        self.by_os = by_os
+        self.whole = whole
+        self.attempt = attempt
+        self.at = time.time()
+
+
+class Outcome:
+    def __init__(self, status: str, error: "str | None" = None) -> None:
+        self.status = status
+        self.error = error and shortened(error, MAX_ERROR_CHARACTERS)
+        self.exit_code = 0 if status == OK else 1
+        self.at = time.time()
+        self.models: list[ModelResult] = []
+        self.details: dict[str, object] = {}  # what a SQL job adds to the JSON
+
+    @classmethod
+    def of_models(cls, models: "list[ModelResult]") -> "Outcome":
+        errors = [f"{model.name}: {model.reason}" for model in models if model.action == report.FAILED]
+        outcome = cls(FAILED, "\n".join(errors)) if errors else cls(OK)
+        outcome.models = models
+        return outcome
+
+    def is_idle(self) -> bool:
+        return self.status == OK and not self.details and all(m.action == report.SKIP for m in self.models)
+
+    def as_json(self) -> "dict[str, object]":
+        models = [model.as_json() for model in self.models]
+        return {"status": self.status, "models": models, "error": self.error, **self.details}
+
+
+def shortened(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 3] + "..."

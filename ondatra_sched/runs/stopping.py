@@ -1,0 +1,123 @@
+"""Stops a run at a signal or at its timeout: politely first, then by force."""
+
+import faulthandler
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from ondatra_sched.runs.history_file import INTERRUPTED, TIMEOUT
+from ondatra_sched.runs.outcome import Outcome
+from ondatra_sched.runs.transcript import duration
+
+GRACE_SECONDS = 5.0
+# Native code that keeps the interpreter's lock stops the watchdog too. This leaves room for alerts.
+_LAST_RESORT_SECONDS = 90.0
+_DONE = b"\0"
+
+if sys.platform == "win32":
+    _TIMEOUT_SIGNAL = signal.SIGINT  # the only one that ends a sleep there
+    _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGBREAK)
+else:
+    _TIMEOUT_SIGNAL = signal.SIGTERM
+    _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+class Stopper:
+    """For the main thread of a process of our own. `abandon` must end the process.
+
+    Work inside `armed()` gets a KeyboardInterrupt; outside it, a signal waits for the record to be made.
+    """
+
+    def __init__(self, timeout: float | None, abandon: Callable[[Outcome], object]) -> None:
+        self.outcome: Outcome | None = None
+        self._timeout = timeout
+        self._abandon = abandon
+        self._armed = False
+        self._work_ended = threading.Event()
+        self._undo = ExitStack()
+
+    def __enter__(self) -> "Stopper":
+        # Python writes each signal to this socket even while the main thread is stuck in native code.
+        self._bell, self._ear = map(self._undo.enter_context, socket.socketpair())
+        self._bell.setblocking(False)
+        self._ear.settimeout(self._timeout)
+        self._undo.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(self._bell.fileno()))
+        for number in _SIGNALS:
+            if number == _TIMEOUT_SIGNAL or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                self._undo.callback(signal.signal, number, signal.signal(number, self._on_signal))
+        if self._timeout:
+            nowhere = self._undo.enter_context(open(os.devnull, "w"))
+            faulthandler.dump_traceback_later(self._timeout + _LAST_RESORT_SECONDS, file=nowhere, exit=True)
+            self._undo.callback(faulthandler.cancel_dump_traceback_later)
+        if sys.platform != "win32":
+            os.register_at_fork(after_in_child=self._leave_child_alone)
+        self._watchdog = threading.Thread(target=self._watch, daemon=True)
+        self._watchdog.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._work_ended.set()
+        self._bell.send(_DONE)
+        self._watchdog.join()
+        self._undo.close()
+
+    @contextmanager
+    def armed(self) -> Iterator[None]:
+        try:
+            self._armed = True
+            if self.outcome:
+                raise KeyboardInterrupt
+            yield
+        finally:
+            self._armed = False
+            self._work_ended.set()
+
+    def _leave_child_alone(self) -> None:
+        """A source's pool of workers ends them with SIGTERM, which is not meant for the run."""
+        if not self._work_ended.is_set():
+            signal.set_wakeup_fd(-1)
+            for number in _SIGNALS:
+                if signal.getsignal(number) == self._on_signal:
+                    signal.signal(number, signal.SIG_DFL)
+
+    def _on_signal(self, number: int, _frame: object) -> None:
+        self._blame(number)
+        with suppress(OSError):
+            self._bell.send(bytes([number]))  # a source's event loop may have taken the wake-up socket
+        if self._armed:
+            raise KeyboardInterrupt
+
+    def _blame(self, number: int) -> None:
+        if not self.outcome:
+            cause = "Ctrl-C" if number == signal.SIGINT else signal.Signals(number).name
+            self.outcome = Outcome(INTERRUPTED, f"The run was stopped by {cause}.")
+            self.outcome.exit_code = 128 + number
+
+    def _watch(self) -> None:
+        deadline = time.monotonic() + self._timeout if self._timeout else None
+        try:
+            while (heard := self._ear.recv(1)) != _DONE and heard[0] not in _SIGNALS:
+                self._ear.settimeout(deadline and max(deadline - time.monotonic(), 0.001))
+            if heard == _DONE:
+                return
+            self._blame(heard[0])
+        except TimeoutError:
+            self._time_out()
+        if not self._work_ended.wait(GRACE_SECONDS) and self.outcome:
+            self._abandon(self.outcome)
+
+    def _time_out(self) -> None:
+        self.outcome = Outcome(
+            TIMEOUT,
+            f"The run was stopped at its timeout of {duration(self._timeout or 0)}.\n"
+            "If it needs longer, raise `timeout` in ondatra.toml.",
+        )
+        if sys.platform == "win32":
+            signal.raise_signal(_TIMEOUT_SIGNAL)
+        else:
+            signal.pthread_kill(threading.main_thread().ident or 0, _TIMEOUT_SIGNAL)

@@ -1,0 +1,70 @@
+"""Makes an outcome of a run's work, however that work ends."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from ondatra_sched.errors import OndatraError
+from ondatra_sched.project.environment import Environment
+from ondatra_sched.project.layout import Layout
+from ondatra_sched.runs.history_file import FAILED, INTERRUPTED, OK
+from ondatra_sched.runs.outcome import Outcome
+from ondatra_sched.runs.printed import hearing_prints
+from ondatra_sched.runs.stopping import Stopper
+from ondatra_sched.runs.transcript import Transcript
+
+
+class Supervisor:
+    """Without `abandon` the process is a caller's, and its signals and streams are left alone."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        transcript: Transcript,
+        timeout: float | None,
+        abandon: Callable[[Outcome], object] | None,
+    ) -> None:
+        self._environment = Environment(layout, strict=False)
+        self._transcript = transcript
+        self._stopper = Stopper(timeout, abandon) if abandon else None
+
+    def __enter__(self) -> "Supervisor":
+        if self._stopper:
+            self._stopper.__enter__()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._stopper:
+            self._stopper.__exit__()
+
+    def outcome_of(self, work: Callable[[], Outcome]) -> Outcome:
+        try:
+            with ExitStack() as stack:
+                if self._stopper:
+                    stack.enter_context(hearing_prints(self._hear))
+                    stack.enter_context(self._stopper.armed())
+                outcome = work()
+        except KeyboardInterrupt:
+            outcome = Outcome(INTERRUPTED, "The run was interrupted.")
+        except OndatraError as error:
+            outcome = Outcome(FAILED, self._environment.redact(str(error)))
+            outcome.exit_code = error.exit_code
+        except Exception as error:
+            outcome = Outcome(FAILED, self._environment.redact(self._explain(error)))
+        if outcome.status != OK:
+            # Whatever error a stop came back as, the stop is the reason.
+            outcome = (self._stopper and self._stopper.outcome) or outcome
+            outcome.models = outcome.models or self._transcript.results
+        return outcome
+
+    def _hear(self, printed: str) -> None:
+        self._transcript.note(self._environment.redact(printed))
+
+    def _explain(self, error: Exception) -> str:
+        if isinstance(error, OSError):
+            return f"{error}\nCheck the disk's free space, and the file's permissions."
+        if isinstance(error, MemoryError):
+            return "The run ran out of memory.\nSet a lower memory_limit in config/."
+        from traceback import format_exception
+
+        trace = "".join(format_exception(error, limit=-8))
+        return f"Unexpected {type(error).__name__}: {error}\nThis is a bug in ondatra-sched; please report it.\n{trace}"

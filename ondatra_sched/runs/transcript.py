@@ -1,0 +1,131 @@
+"""Turns what a run reports into lines, for its log and its outlet. On the idle path."""
+
+from ondatra_sched.project.layout import Layout
+from ondatra_sched.runs import report
+from ondatra_sched.runs.console import printable
+from ondatra_sched.runs.history_file import OK
+from ondatra_sched.runs.log import append_to_log
+from ondatra_sched.runs.outcome import Outcome, Start
+from ondatra_sched.runs.outlet import Outlet
+from ondatra_sched.runs.report import ModelResult, Observer
+
+_WIDEST_NAME = 40
+
+
+class Transcript(Observer):
+    """The log hears of skips only once there is work too, so that an idle run is one line in it."""
+
+    def __init__(self, layout: Layout, job: str, outlet: Outlet, *, by_os: bool, logged: bool = True) -> None:
+        self.results: list[ModelResult] = []
+        self._layout = layout
+        self._job = job
+        self._outlet = outlet
+        self._by_os = by_os
+        self._logged = logged
+        self._heading = ""
+        self._held: list[str] | None = None
+        self._planned = self._width = 0
+
+    def open(self, start: Start) -> None:
+        again = f", attempt {start.attempt}" if start.attempt > 1 else ""
+        self._heading = f"{start.trigger} run{again}"
+        self._held = []
+        self.results = []
+
+    def planned(self, names: "list[str]") -> None:
+        self._planned = len(names)
+        self._width = min(max(map(len, names), default=0), _WIDEST_NAME)
+
+    def started(self, name: str, reason: str) -> None:
+        place = f"[{len(self.results) + 1}/{self._planned}] " if self._planned else ""
+        self._outlet.busy(printable(f"{place}{name}  {reason}".partition("\n")[0]))
+
+    def finished(self, result: ModelResult) -> None:
+        self.results.append(result)
+        self._show(self._describe(result), is_work=result.action != report.SKIP)
+
+    def idle(self, results: "list[ModelResult]", notes: "list[str]") -> None:
+        """All of an idle run at once. Its notes were logged by the run that first made them."""
+        if results and not self._by_os:
+            self.planned([result.name for result in results])
+            self._outlet.line(printable("\n".join(map(self._describe, results))))
+            for note in notes:
+                self._outlet.note(printable(note))
+
+    def line(self, text: str) -> None:
+        self._show(text, is_work=True)
+
+    def note(self, text: str) -> None:
+        self._log(printable(text))
+        self._outlet.note(printable(text))
+
+    def close(self, start: Start, outcome: Outcome) -> None:
+        self._outlet.busy("")
+        took = duration(outcome.at - start.at)
+        if outcome.is_idle():
+            warned = sum(len(model.warnings) for model in outcome.models)
+            summary = f"{self._heading}: nothing changed in {counted(len(outcome.models), 'model')}"
+            summary += f", {counted(warned, 'warning')}" * bool(warned) + f" ({took})"
+            self._log(summary)
+            self._outlet.line(summary if self._by_os else f"done in {took}")
+        elif outcome.status == OK:
+            self.line(f"done in {took}")
+        else:
+            self._close_failed(outcome, took)
+        self._held = None
+
+    def _close_failed(self, outcome: Outcome, took: str) -> None:
+        actions = [model.action for model in outcome.models]
+        if outcome.status == report.FAILED and report.FAILED in actions:
+            blocked = f", {actions.count(report.BLOCKED)} blocked" * (report.BLOCKED in actions)
+            return self.line(
+                f"failed in {took}: {counted(actions.count(report.FAILED), 'model')} failed{blocked}"
+            )
+        self._release_held()
+        error = printable(f"error: {outcome.error}")
+        self._log(f"{error}\n{outcome.status} after {took}")
+        return self._outlet.error(error)
+
+    def _describe(self, result: ModelResult) -> str:
+        line = f"{result.name:<{self._width}}  {result.action:<11}  {row_counts(result):<9}  {result.reason}"
+        return "\n".join((line, *(f"warning: {text}" for text in result.warnings))).replace("\n", "\n    ")
+
+    def _show(self, text: str, *, is_work: bool) -> None:
+        text = printable(text)
+        if is_work:
+            self._release_held()
+        if self._held is None:
+            self._log(text)
+        else:
+            self._held.append(text)
+        if self._held is None or not self._by_os:
+            self._outlet.line(text)
+
+    def _release_held(self) -> None:
+        if self._held is not None:
+            text = "\n".join((self._heading, *self._held))
+            self._held = None
+            self._log(text)
+            if self._by_os:
+                self._outlet.line(text)
+
+    def _log(self, text: str) -> None:
+        if self._logged:
+            append_to_log(self._layout, self._job, text)
+
+
+def row_counts(result: ModelResult) -> str:
+    return " ".join(f"{sign}{rows}" for sign, rows in (("+", result.inserted), ("-", result.deleted)) if rows)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 0.1:
+        return f"{max(seconds, 0) * 1000:.0f}ms"
+    if seconds < 59.95:
+        return f"{seconds:.1f}s"
+    minutes, seconds = divmod(round(seconds), 60)
+    return f"{minutes}m {seconds}s" if minutes < 60 else f"{minutes // 60}h {minutes % 60}m"
