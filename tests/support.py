@@ -10,6 +10,7 @@ import duckdb
 
 from ondatra_sched.project.layout import Layout
 from ondatra_sched.runs.report import Observer
+from ondatra_sched.runs.snapshot import idle_report
 
 REPOSITORY = Path(__file__).parent.parent
 SHARED = REPOSITORY.parent / "shared"
@@ -69,6 +70,15 @@ class Folder:
 
     def actions(self, *select, **request):
         return {name: result.action for name, result in self.run(*select, **request).items()}
+
+    def idle(self):
+        """Runs until a tick would be idle: a stamp is distrusted while it is very young."""
+        for _ in range(5):
+            time.sleep(0.025)
+            self.run()
+            if report := idle_report(self.layout, self.database):
+                return report
+        raise AssertionError("the project never became idle")
 
     def query(self, sql):
         """As another client would: it may write."""

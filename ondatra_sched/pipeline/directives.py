@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ondatra_sched.errors import OndatraError, nearest_hint
+from ondatra_sched.project.durations import DURATION_HINT, seconds_in
 
 KINDS = ["table", "view", "append", "merge", "scd2"]
 HISTORY_KINDS = ("append", "merge", "scd2")
@@ -25,9 +26,11 @@ class Check(NamedTuple):
 class Directives:
     kind: str = "table"
     unique_key: tuple[str, ...] = ()
+    key_line: int = 0
     checks: list[Check] = field(default_factory=list)
     exports: list[str] = field(default_factory=list)
     every: str = ""
+    every_seconds: float = 0
 
 
 def parse_directives(comments: Iterable[tuple[int, str]], path: str) -> Directives:
@@ -65,9 +68,13 @@ def _set(found: Directives, name: str, value: str, where: str, line: int) -> Non
         if found.kind not in KINDS:
             raise OndatraError(f"{where}: unknown kind {value}.", nearest_hint(found.kind, KINDS, "kinds"))
     elif name == "unique_key":
+        found.key_line = line
         keys = _KEY.findall(value.strip("[]();"))
         found.unique_key = tuple(quoted.replace('""', '"') or bare.strip(" '") for quoted, bare in keys)
     elif name == "export":
         found.exports.append(value.strip("'\""))
     else:
         found.every = value.strip("'\"")
+        found.every_seconds = seconds_in(found.every) or 0
+        if not found.every_seconds:
+            raise OndatraError(f"{where}: @every is {value}, not a length of time.", DURATION_HINT)

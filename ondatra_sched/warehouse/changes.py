@@ -8,6 +8,7 @@ from ondatra_sched.warehouse.quoting import identifier, identifiers
 from ondatra_sched.warehouse.session import Column, Session
 
 SIGN = "_ondatra_sign"
+ROW_ID = "_ondatra_row"
 
 # What one changed row costs, in rows of a rebuild: a deleted row has to be found first.
 _INSERT_COST = 3
@@ -57,6 +58,15 @@ def is_too_large(inserted: int, deleted: int, rows: int) -> bool:
     return cost_share(inserted, deleted, rows) > 1
 
 
+def most_rows(sign: int, rows: int) -> int:
+    """How many inserted (1) or deleted (-1) rows alone are still worth applying."""
+    return max(rows // (_INSERT_COST if sign > 0 else _DELETE_COST), _TRIVIAL_ROWS)
+
+
+def too_large() -> NotIncremental:
+    return NotIncremental("the change reaches too large a share of its rows")
+
+
 def net(session: Session, columns: Sequence[Column], added: Sequence[str], removed: Sequence[str]) -> Change:
     """The change that adds the rows of some queries and removes those of others, matched by position."""
     names = identifiers(column.name for column in columns)
@@ -88,7 +98,7 @@ def change_in(session: Session, relation: str, columns: Sequence[Column]) -> Cha
     return Change(relation, columns, *totals[0])
 
 
-def locate(session: Session, table: str, change: Change, sign: int) -> str:
+def locate(session: Session, table: str, change: Change, sign: int, row_id: str = "rowid") -> str:
     """A temporary table of `row_id`s: one row of `table` for each of the change's rows with that sign."""
     columns = change.columns
     if any(column.name.lower() == "rowid" for column in columns):
@@ -104,7 +114,7 @@ def locate(session: Session, table: str, change: Change, sign: int) -> str:
     )
     near = f"SEMI JOIN ({change.rows(sign)}) AS wanted ON {same}" if keys else ""
     found, count = session.scratch(
-        f"SELECT row_id FROM (SELECT held.rowid AS row_id, {row_hash(columns, 'held')} AS h "
+        f"SELECT row_id FROM (SELECT held.{row_id} AS row_id, {row_hash(columns, 'held')} AS h "
         f"FROM {table} AS held {near}) "
         f"JOIN (SELECT {row_hash(columns)} AS h, count(*) AS n FROM ({change.rows(sign)}) GROUP BY 1) USING (h) "
         "QUALIFY row_number() OVER (PARTITION BY h ORDER BY row_id DESC) <= n"
@@ -118,9 +128,11 @@ def delete_rows(session: Session, table: str, row_ids: str) -> None:
     session.run(f"DELETE FROM {table} WHERE rowid IN (SELECT row_id FROM {row_ids})")
 
 
-def apply(session: Session, table: str, change: Change) -> None:
+def apply(session: Session, table: str, change: Change, among: str | None = None) -> None:
+    """`among` holds the deleted rows, each with its ROW_ID, where the caller has found them already."""
     if change.deleted:
-        delete_rows(session, table, locate(session, table, change, -1))
+        found = locate(session, among, change, -1, ROW_ID) if among else locate(session, table, change, -1)
+        delete_rows(session, table, found)
     if change.inserted:
         session.run(f"INSERT INTO {table} {change.rows(1)}")
 

@@ -37,12 +37,13 @@ _NO_INPUT = re.compile(
     r"|(SET|RESET|PRAGMA) (GLOBAL |SESSION )?(MEMORY_LIMIT|MAX_MEMORY|THREADS|WORKER_THREADS"
     r"|(MAX_)?TEMP_DIRECTORY\w*|CHECKPOINT_THRESHOLD|\w*PROGRESS_BAR\w*|S3_\w+|HTTP_\w+)\b"
 )
-_LEAVES_TABLES = re.compile(r"(SET|RESET|PRAGMA|LOAD|USE) |CREATE (TABLE|SEQUENCE) IF NOT EXISTS ")
+_LEAVES_TABLES = re.compile(r"(SET|RESET|PRAGMA|LOAD) |CREATE (TABLE|SEQUENCE) IF NOT EXISTS ")
 
 
 class Body(NamedTuple):
     parameters: list[str]
     query: str  # a scalar macro's expression is given as a SELECT
+    signature: str = ""  # the parameters with their types and defaults
 
 
 class Statement(NamedTuple):
@@ -102,6 +103,11 @@ def _apply(session: Session, statement: Statement, config: Config) -> None:
     words = " ".join(token.word for token in found) + " "
     if created := _CREATE.match(words):
         return _define(session, statement, found, created, config)
+    if words.startswith("USE "):
+        raise OndatraError(
+            f"{statement.path}:{statement.line}: USE would move the models out of the warehouse.",
+            "Name the database or schema in the queries instead.",
+        )
     statement.run(session)
     if words.startswith("SET VARIABLE "):
         config.variable_queries.append("SELECT " + between(statement.sql, found[3].end, found[-1].end))
@@ -163,9 +169,9 @@ def _macro_bodies(sql: str, found: list[Token]) -> list[Body]:
         names = [inside[i].text for i in outside_brackets(inside) if i == 0 or inside[i - 1].text == ","]
         is_table = found[close + 2].word == "TABLE"
         body = between(sql, found[close + 1 + is_table].end, found[end - 1].end)
-        bodies.append(
-            Body([unquoted(name).lower() for name in names], body if is_table else f"SELECT {body}")
-        )
+        query = body if is_table else f"SELECT {body}"
+        signature = " ".join(token.text for token in inside)
+        bodies.append(Body([unquoted(name).lower() for name in names], query, signature))
     return bodies
 
 

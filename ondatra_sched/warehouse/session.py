@@ -42,7 +42,8 @@ class Session:
             self.connection = duckdb.connect(path, read_only, {**_SETTINGS, **(settings or {})})
         self._numbers = count(1)
         self._scratch: list[str] = []
-        self.run("SET enable_progress_bar = false")
+        # The file has its format by now; the setting would also hold the parser's JSON to an old shape.
+        self.run("SET enable_progress_bar = false; SET storage_compatibility_version = 'latest'")
 
     def __enter__(self) -> "Session":
         return self

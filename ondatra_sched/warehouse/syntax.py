@@ -1,6 +1,7 @@
 """SQL as DuckDB's own tokenizer and parser see it. Positions count bytes of UTF-8, as theirs do."""
 
 import json
+import marshal
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -130,6 +131,10 @@ def nodes(tree: Any, *, subqueries: bool = True) -> Iterator[Tree]:
             )
 
 
+def copy(tree: Any) -> Any:
+    return marshal.loads(marshal.dumps(tree, 2))  # from version 3 on, shared parts would stay shared
+
+
 def column_ref(*parts: str, alias: str = "") -> Tree:
     return {"class": "COLUMN_REF", "type": "COLUMN_REF", "alias": alias, "column_names": list(parts)}
 
@@ -149,6 +154,7 @@ def select(items: list[Tree], source: Tree | None = None) -> Tree:
         "modifiers": [],
         "select_list": items,
         "from_table": source or {"type": "EMPTY"},
+        "where_clause": None,
         "aggregate_handling": "STANDARD_HANDLING",
     }
 

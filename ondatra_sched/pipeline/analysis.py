@@ -1,0 +1,331 @@
+"""Finds what a query depends on, through CTEs, subqueries, views and macros."""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from ondatra_sched.pipeline import functions as known
+from ondatra_sched.pipeline.digest import digest
+from ondatra_sched.pipeline.facts import Facts, FileRead
+from ondatra_sched.pipeline.functions import AGGREGATE, EXPANDING, OPAQUE, Functions
+from ondatra_sched.pipeline.sources.scan import ROW_READERS, Scan
+from ondatra_sched.warehouse import syntax
+from ondatra_sched.warehouse.config import Body
+from ondatra_sched.warehouse.session import QueryError, Session
+from ondatra_sched.warehouse.syntax import SqlSyntaxError, Tree, nodes
+
+_URL = re.compile(r"([a-z][a-z0-9+]+)://", re.IGNORECASE)
+_WRITES = ("INSERT_", "UPDATE_", "DELETE_", "MERGE_", "COPY_")
+
+
+class Surroundings(NamedTuple):
+    """All that a query's meaning depends on besides its text."""
+
+    definitions: Mapping[str, list[Body]]  # macros, and the views of config/ as `view NAME`
+    variables: Mapping[str, str]  # digests of their values
+    foreign_view: Callable[[list[str]], str | None]  # the query of a view that is no model
+    is_table: Callable[[list[str]], bool]
+
+
+class _Place(NamedTuple):
+    ctes: frozenset[str] = frozenset()
+    within: tuple[str, ...] = ()  # the macros and views being followed
+    arguments: Mapping[str, Tree] = {}
+
+
+class Analyser:
+    def __init__(self, session: Session, surroundings: Surroundings) -> None:
+        self.session = session
+        self.surroundings = surroundings
+        self.functions = Functions(session)
+        self._bodies: dict[str, syntax.Parsed] = {}
+
+    def analyse(self, sql: str) -> Facts:
+        found = syntax.tokens(sql)
+        code = [token for token in found if token.kind != "comment"]
+        while code and code[-1].text == ";":
+            code.pop()
+        if not code:
+            raise SqlSyntaxError("there is no query in it.", 1)
+        parsed = syntax.parse(self.session, sql)
+        walk = _Walk(self, sql, code)
+        walk.visit(parsed.tree, _Place())
+        facts = walk.facts
+        facts.essence = digest(parsed.essence)
+        facts.end = code[-1].end
+        facts.is_sorted = any(m["type"] == "ORDER_MODIFIER" for m in parsed.tree["modifiers"])
+        facts.collated |= any(token.word == "COLLATE" for token in code)
+        facts.row_wise = _is_row_wise(parsed.tree, facts)
+        facts.comments = [
+            (syntax.line_at(sql, token.start) + offset, line)
+            for token in found
+            if token.kind == "comment" and "@" in token.text
+            for offset, line in enumerate(token.text.split("\n"))
+        ]
+        return facts
+
+    def body(self, query: str) -> syntax.Parsed:
+        if query not in self._bodies:
+            self._bodies[query] = syntax.parse(self.session, query)
+        return self._bodies[query]
+
+
+class _Walk:
+    def __init__(self, analyser: Analyser, sql: str, code: list[syntax.Token]) -> None:
+        self._analyser = analyser
+        self._surroundings = analyser.surroundings
+        self._sql = sql
+        self._code = code
+        self._followed: set[str] = set()
+        self._words = {syntax.unquoted(token.text).lower() for token in code}
+        self.facts = Facts(sees_position=bool(self._words & {"file_row_number", "file_index", "rowid"}))
+
+    def visit(self, node: Any, place: _Place) -> None:
+        if type(node) is list:
+            for item in node:
+                self.visit(item, place)
+            return
+        if type(node) is not dict:
+            return
+        if "cte_map" in node:
+            place = self._query(node, place)
+        elif "class" in node:
+            self._expression(node, place)
+        elif node.get("type") == "BASE_TABLE":
+            self._table(node["qualified_name"]["path"], node, place)
+        elif node.get("type") == "TABLE_FUNCTION":
+            self._table_function(node, place)
+            node = {"arguments": node["function"].get("arguments")}
+        elif node.get("type") == "SHOW_REF" and node.get("show_type") not in ("DESCRIBE", "SUMMARY"):
+            self._always("reads the catalog")
+        if sample := node.get("sample"):
+            self.facts.sees_order = True
+            if sample.get("seed", -1) < 0:
+                self._volatile("a random sample")
+        self.facts.sees_order |= node.get("ref_type") == "POSITIONAL"
+        for key, value in node.items():
+            if value and type(value) is not str and key != "cte_map":
+                self.visit(value, place)
+
+    def _query(self, node: Tree, place: _Place) -> _Place:
+        if node["type"].startswith(_WRITES):
+            raise SqlSyntaxError("this is not one SELECT: it writes to a table.", 1)
+        for entry in node["cte_map"]["map"]:
+            self.visit(entry["value"], place)
+            place = place._replace(ctes=place.ctes | {entry["key"].lower()})
+        modifiers = {modifier["type"] for modifier in node["modifiers"]}
+        picks = any("LIMIT" in kind for kind in modifiers) or any(
+            modifier.get("distinct_on_targets") for modifier in node["modifiers"]
+        )
+        self.facts.sees_order |= picks and "ORDER_MODIFIER" not in modifiers
+        return place._replace(ctes=place.ctes | {node["cte_name"].lower()}) if "cte_name" in node else place
+
+    def _expression(self, node: Tree, place: _Place) -> None:
+        if node["class"] == "COLUMN_REF" and len(node["column_names"]) == 1:
+            name = node["column_names"][0].lower()
+            self.facts.daily |= name == "current_date"
+            if name in known.CLOCK_KEYWORDS:
+                self._volatile(name)
+        elif node["class"] in ("FUNCTION", "WINDOW") and not node.get("is_operator"):
+            self._function(node["function_name"].lower(), node, place)
+        self.facts.collated |= node["class"] == "COLLATE"
+
+    def _function(self, name: str, node: Tree, place: _Place) -> None:
+        facts, functions = self.facts, self._analyser.functions
+        if node["class"] == "WINDOW":
+            unordered = not (node.get("orders") or node.get("arg_orders"))
+            facts.sees_order |= unordered and (
+                name in known.ORDER_SENSITIVE or not functions.is_aggregate(name)
+            )
+        elif name in known.ORDER_SENSITIVE and not node["order_bys"]["orders"]:
+            facts.sees_order = True
+        if name in self._surroundings.definitions:
+            self._follow(f"macro {name}", self._surroundings.definitions[name], node, place)
+        elif name == "getvariable":
+            variables = self._surroundings.variables
+            asked = self._texts(node["arguments"][0]["expression"], place) if node["arguments"] else None
+            facts.uses |= {f"variable {v.lower()}": variables.get(v.lower(), "") for v in asked or variables}
+        elif name in known.DATE_NAMES:
+            facts.daily = True
+        elif name in known.EXPANDING_NAMES:
+            facts.roles[name] = EXPANDING
+        elif functions.is_aggregate(name):
+            facts.roles[name] = AGGREGATE
+        elif functions.is_volatile(name, len(node.get("arguments", ()))):
+            self._volatile(f"{name}()")
+        elif bodies := functions.macro_bodies(name):
+            self._follow(f"macro {name}", [Body([], f"SELECT {body}") for body in bodies], node, place)
+
+    def _follow(self, label: str, bodies: list[Body], call: Tree, place: _Place) -> None:
+        given = [
+            (a.get("name", "").lower(), _bound(a["expression"], place)) for a in call.get("arguments", ())
+        ]
+        visit = digest(label, given, sorted(place.ctes)) if any(b.parameters for b in bodies) else label
+        if label in place.within or visit in self._followed:
+            return
+        self._followed.add(visit)
+        parsed = [self._analyser.body(body.query) for body in bodies]
+        self.facts.uses[label] = digest(
+            [(b.signature, p.essence) for b, p in zip(bodies, parsed, strict=True)]
+        )
+        for body, (tree, _) in zip(bodies, parsed, strict=True):
+            names = [name or "".join(body.parameters[at : at + 1]) for at, (name, _) in enumerate(given)]
+            arguments = {name: value for name, (_, value) in zip(names, given, strict=True)}
+            # A macro is pasted in, so it may mean a CTE of the caller or the table of that name: count both.
+            self.visit(tree, _Place(frozenset(), (*place.within, label), arguments))
+            if label.startswith("macro ") and (role := _role(tree, self.facts.roles)):
+                self.facts.roles[label.removeprefix("macro ")] = role
+
+    def _table(self, path: list[str], ref: Tree | None, place: _Place) -> None:
+        name = ".".join(path)
+        if len(path) == 1 and name.lower() in place.ctes:
+            return
+        if (label := f"view {path[-1].lower()}") in self._surroundings.definitions and len(path) == 1:
+            self._follow(label, self._surroundings.definitions[label], {}, place)
+        elif query := self._surroundings.foreign_view(path):
+            self._follow(f"view {name.lower()}", [Body([], query)], {}, place)
+        elif (reader := known.reader_for(name)) and not self._surroundings.is_table(path):
+            alias = (
+                os.path.basename(name).lstrip(".").split(".")[0] if not re.search(r"[*?[]", name) else name
+            )
+            self._read(reader, [name], (), ref, alias, place)
+        elif _URL.match(name):
+            self._always("reads a URL")
+        elif path not in self.facts.tables:
+            self.facts.tables.append(path)
+
+    def _table_function(self, ref: Tree, place: _Place) -> None:
+        call = ref["function"]
+        name = call.get("function_name", "").lower()
+        if name in self._surroundings.definitions:
+            return self._follow(f"macro {name}", self._surroundings.definitions[name], call, place)
+        if name in known.PURE_TABLE_FUNCTIONS:
+            return None
+        if not (name in known.READERS or name in ("query", "query_table")) or not call["arguments"]:
+            return self._always(f"reads {name}()")
+        texts = self._texts(call["arguments"][0]["expression"], place)
+        if texts is None:
+            return self._always(f"what {name}() reads is known only when it runs")
+        if name in known.READERS:
+            options = [self._option(argument, place) for argument in call["arguments"][1:]]
+            options += [("format", "'newline_delimited'")] if name.startswith("read_ndjson") else []
+            usable = known.READERS[name] if ref.get("with_ordinality") != "WITH_ORDINALITY" else ""
+            return self._read(
+                known.READERS[name], texts, tuple(options), ref if usable else None, name, place
+            )
+        for text in texts:
+            if name == "query":
+                self.visit(self._analyser.body(text).tree, place._replace(within=(*place.within, name)))
+            else:
+                parts = [syntax.unquoted(t.text) for t in syntax.code_tokens(text) if t.text != "."]
+                self._table([text] if known.reader_for(text) else parts, None, place)
+        return None
+
+    def _read(
+        self,
+        reader: str,
+        paths: list[str],
+        options: tuple[tuple[str, str], ...],
+        ref: Tree | None,
+        alias: str,
+        place: _Place,
+    ) -> None:
+        paths = [re.sub("^file://(localhost)?", "", path) for path in paths]
+        if any(map(_URL.match, paths)):
+            return self._always("reads a URL")
+        scan = Scan(reader, tuple(paths), options, "filename" in self._words)
+        if ref is None or place.within or reader not in ROW_READERS:
+            return self.facts.reads.append(FileRead(scan, None, "", False))
+        return self.facts.reads.append(
+            FileRead(scan, self._span(ref), ref["alias"] or alias, bool(ref["alias"]))
+        )
+
+    def _span(self, ref: Tree) -> tuple[int, int]:
+        """The name or the call, without the alias before or after it."""
+        found = [token for token in self._code if token.start >= ref["query_location"]]
+        if len(found) > 2 and found[1].text == ":":
+            found = found[2:]
+        if ref["type"] == "BASE_TABLE":
+            return found[0].start, found[2 * len(ref["qualified_name"]["path"]) - 2].end
+        opening = next(index for index, token in enumerate(found) if token.text == "(")
+        return found[0].start, found[syntax.closing(found, opening)].end
+
+    def _option(self, argument: Tree, place: _Place) -> tuple[str, str]:
+        name, value = argument.get("name", ""), argument["expression"]
+        if not name and value["type"] == "COMPARE_EQUAL" and value["left"]["class"] == "COLUMN_REF":
+            name, value = value["left"]["column_names"][-1], value["right"]
+        return name.lower(), syntax.expression_sql(self._analyser.session, _bound(value, place))
+
+    def _texts(self, expression: Tree, place: _Place) -> list[str] | None:
+        """The value of an argument that is a string or a list of them."""
+        expression = _bound(expression, place)
+        if expression["class"] == "CONSTANT":
+            return [str(expression["literal"].get("text"))]
+        if expression["class"] == "COLUMN_REF":
+            return [".".join(expression["column_names"])]
+        session = self._analyser.session
+        try:
+            value = session.value(syntax.to_sql(session, syntax.select([expression])))
+        except QueryError:
+            return None
+        return [str(item) for item in (value if isinstance(value, list) else [value])]
+
+    def _volatile(self, what: str) -> None:
+        self.facts.volatile = True
+        self._always(f"uses {what}")
+
+    def _always(self, why: str) -> None:
+        self.facts.always = self.facts.always or why
+
+
+def _bound(node: Any, place: _Place) -> Any:
+    """With a macro's arguments in place of its parameters."""
+    if type(node) is list:
+        return [_bound(item, place) for item in node]
+    if type(node) is not dict:
+        return node
+    if (
+        node.get("class") == "COLUMN_REF"
+        and (name := ".".join(node["column_names"]).lower()) in place.arguments
+    ):
+        return place.arguments[name]
+    return {key: _bound(value, place) for key, value in node.items() if not key.startswith("query_location")}
+
+
+def _role(body: Tree, roles: Mapping[str, str]) -> str | None:
+    found = {
+        OPAQUE
+        if node["class"] in ("SUBQUERY", "WINDOW")
+        else roles.get(node.get("function_name", "").lower())
+        for node in nodes(body)
+        if "class" in node
+    }
+    return next((role for role in (OPAQUE, AGGREGATE, EXPANDING) if role in found), None)
+
+
+def _is_row_wise(tree: Tree, facts: Facts) -> bool:
+    if tree["type"] != "SELECT_NODE" or len(facts.reads) != 1 or not facts.reads[0].span:
+        return False
+    source = tree["from_table"]
+    beyond = (
+        facts.tables,
+        facts.roles,
+        facts.always,
+        facts.sees_position,
+        facts.sees_order,
+        tree["cte_map"]["map"],
+    )
+    clauses = (tree[key] for key in ("modifiers", "group_expressions", "group_sets", "having", "qualify"))
+    whole_row = [facts.reads[0].alias.lower()]
+    return (
+        source["type"] in ("BASE_TABLE", "TABLE_FUNCTION")
+        and tree["aggregate_handling"] == "STANDARD_HANDLING"
+        and not any((*beyond, *clauses, source.get("column_name_alias")))
+        and not any(
+            node.get("class") in ("SUBQUERY", "WINDOW", "POSITIONAL_REFERENCE")
+            or (node.get("class") == "STAR" and (node.get("columns") or node not in tree["select_list"]))
+            or [part.lower() for part in node.get("column_names", ())] == whole_row
+            for node in nodes([tree["select_list"], tree["where_clause"]])
+        )
+    )

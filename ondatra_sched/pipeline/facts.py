@@ -1,0 +1,78 @@
+"""What a query depends on, and a cache of that for the queries that have not changed."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from ondatra_sched.pipeline.sources.scan import Scan
+from ondatra_sched.project.atomic import write_atomically
+
+
+class FileRead(NamedTuple):
+    scan: Scan
+    span: tuple[int, int] | None  # the bytes of the query that name the files; None inside a macro or view
+    alias: str  # by which the query knows the rows
+    has_alias: bool
+
+
+@dataclass
+class Facts:
+    essence: str = ""  # a digest that comments and spacing do not change
+    tables: list[list[str]] = field(default_factory=list)  # as the query spells them
+    reads: list[FileRead] = field(default_factory=list)
+    uses: dict[str, str] = field(default_factory=dict)  # `macro m`, `variable v`, `view w`: a digest of each
+    roles: dict[str, str] = field(default_factory=dict)  # of the functions that have one
+    always: str = ""  # why it has to run every time
+    volatile: bool = False
+    daily: bool = False
+    is_sorted: bool = False
+    sees_order: bool = False  # its rows depend on the order of its inputs
+    collated: bool = False
+    sees_position: bool = False  # it asks a reader for a row's file or place
+    row_wise: bool = False  # a filter and a projection of one scan
+    end: int = 0  # of the text, without a closing semicolon
+    comments: list[tuple[int, str]] = field(default_factory=list)
+
+
+class FactsCache:
+    """Disposable. `context` stands for all that facts depend on besides the query's text."""
+
+    def __init__(self, path: str, context: str) -> None:
+        self._path = path
+        self._context = context
+        self._saved: dict[str, Any] = {}
+        self._wanted: dict[str, Any] = {}
+        with suppress(OSError, ValueError, KeyError, TypeError), open(path, "rb") as file:
+            self._saved = json.load(file)[context]
+
+    def get(self, key: str) -> Facts | None:
+        try:
+            facts = Facts(**self._saved[key])
+            facts.reads = [
+                FileRead(
+                    Scan(name, tuple(patterns), tuple(map(tuple, options)), wants),
+                    span and tuple(span),
+                    *rest,
+                )  # type: ignore[arg-type]
+                for (name, patterns, options, wants), span, *rest in facts.reads
+            ]
+        except (KeyError, TypeError, ValueError):
+            return None
+        self._wanted[key] = self._saved[key]
+        return facts
+
+    def clear(self) -> None:
+        self._saved = {}
+
+    def put(self, key: str, facts: Facts) -> None:
+        # A path may be worked out from the date, or from a table.
+        if not (facts.always or facts.daily):
+            self._wanted[key] = vars(facts)
+
+    def save(self) -> None:
+        if self._wanted.keys() != self._saved.keys():
+            with suppress(OSError):
+                write_atomically(
+                    self._path, json.dumps({self._context: self._wanted}).encode(), durable=False
+                )

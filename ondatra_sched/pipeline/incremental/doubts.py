@@ -1,0 +1,82 @@
+"""Values that may come out otherwise when computed again: float sums, and picks among tied rows.
+
+The stored table was made from one such outcome, so nothing that finds its changed rows may rely on them.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from ondatra_sched.pipeline.functions import AGGREGATE
+from ondatra_sched.pipeline.incremental.expressions import of_class
+from ondatra_sched.pipeline.incremental.scope import Place, Scope
+from ondatra_sched.warehouse.fingerprint import is_plain
+from ondatra_sched.warehouse.syntax import Tree, nodes
+
+_REPEATABLE = {
+    *("count", "count_star", "count_if", "countif", "min", "max", "bool_and", "bool_or", "bit_and", "bit_or"),
+    *("bit_xor", "median", "quantile", "quantile_cont", "quantile_disc"),
+    *("rank", "dense_rank", "rank_dense", "percent_rank", "cume_dist"),
+}
+_REPEATABLE_ON_EXACT_NUMBERS = {"sum", "avg", "mean"}
+
+
+class Doubt(NamedTuple):
+    """Of one node's result."""
+
+    columns: frozenset[int] = frozenset()
+    rows: bool = False  # whether it is in doubt which rows there are
+
+
+class Doubts:
+    """Of the expressions in one block."""
+
+    def __init__(self, scope: Scope, roles: Mapping[str, str]) -> None:
+        self._scope = scope
+        self._roles = roles
+        self.places: set[Place] = set()
+        self.tested_names: set[str] = set()  # doubtful columns of the leaves that the select list cannot see
+        self.joined_names: set[str] = set()  # doubtful columns of any leaf
+        self.rows = False
+
+    def cover(self, expression: Any, depth: int = 0) -> bool:
+        return any(self._is_doubtful(node, depth) for node in nodes(expression) if "class" in node)
+
+    def _is_doubtful(self, node: Tree, depth: int) -> bool:
+        name = node.get("function_name", "").lower()
+        if node["class"] == "WINDOW" or self._roles.get(name) == AGGREGATE:
+            by_rows = any(node.get(edge, "").endswith("_ROWS") for edge in ("start", "end"))
+            is_exact = name in _REPEATABLE_ON_EXACT_NUMBERS and self._is_exact(node["arguments"])
+            return self.rows or by_rows or not (name in _REPEATABLE or is_exact)
+        if node["class"] == "STAR":
+            return bool(self.places)
+        if node["class"] == "FUNCTION" and node.get("schema") not in (None, "", "main"):
+            return self._names_doubt(node["qualified_name"]["path"][:-1], depth)  # `x.upper()`
+        return node["class"] == "COLUMN_REF" and self._names_doubt(node["column_names"], depth)
+
+    def _names_doubt(self, parts: list[str], depth: int) -> bool:
+        if any(part.lower() in self.tested_names for part in parts):
+            return True
+        if place := self._scope.place(parts):
+            return place in self.places
+        first = parts[0].lower()
+        if first in self._scope.aliases and depth < len(self._scope.aliases):
+            return self.cover(self._scope.aliases[first], depth + 1)
+        return any(alias == first for alias, _ in self.places)  # a whole row
+
+    def _is_exact(self, arguments: list[Tree]) -> bool:
+        for node in of_class(arguments, "COLUMN_REF", "FUNCTION", "CAST", "CONSTANT"):
+            if node["class"] == "COLUMN_REF":
+                place = self._scope.place(node["column_names"])
+                is_exact = place is not None and (
+                    is_plain(kind := self._scope.types[place])
+                    or kind.startswith(("DECIMAL", "HUGEINT", "VARCHAR"))
+                )
+            elif node["class"] == "CONSTANT":
+                is_exact = (
+                    node["literal"].get("kind") != "NUMERIC" or "e" not in node["literal"]["text"].lower()
+                )
+            else:
+                is_exact = node.get("function_name") in ("+", "-", "*")
+            if not is_exact:
+                return False
+        return True

@@ -1,0 +1,31 @@
+"""Narrows a block to the rows that meet some rows of one leaf, by the query's own join condition."""
+
+from ondatra_sched.pipeline.incremental.expressions import (
+    conjunction,
+    conjuncts,
+    holds_slot,
+    joins,
+    subquery_test,
+)
+from ondatra_sched.pipeline.incremental.shapes import Leaf
+from ondatra_sched.pipeline.rewriting import SLOT
+from ondatra_sched.warehouse import syntax
+from ondatra_sched.warehouse.syntax import Tree, nodes
+
+MET = f"{SLOT}met_"  # the slot for those rows
+
+
+def meeting(tree: Tree, leaf: Leaf) -> Tree:
+    """For a leaf that is OPTIONAL or TESTED. Rows that meet none of its changed rows keep their result."""
+    tree = syntax.copy(tree)
+    met = {**leaf.ref, **syntax.table_ref(MET, leaf.ref["alias"])}
+    for join in joins(tree["from_table"]):
+        own, other = ("left", "right") if join["join_type"] == "RIGHT" else ("right", "left")
+        if join[own].get("table_name") == leaf.slot:
+            join[other] = {**join, "join_type": "SEMI", "left": join[other], "right": met}
+            return tree
+    parts = conjuncts(tree["where_clause"])
+    test = syntax.copy(subquery_test(next(part for part in parts if holds_slot(part, leaf.slot))))
+    next(node for node in nodes(test) if node.get("table_name") == leaf.slot).update(met)
+    tree["where_clause"] = conjunction([test, *parts])
+    return tree

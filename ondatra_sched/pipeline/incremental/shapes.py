@@ -1,0 +1,70 @@
+"""The shapes of query that can be maintained, as a tree over the tables that they read."""
+
+from dataclasses import dataclass, field
+
+from ondatra_sched.warehouse.syntax import Tree
+
+
+@dataclass(eq=False)
+class Source:
+    key: str
+
+
+@dataclass(eq=False)
+class Leaf:
+    """One place where a query reads a table, a CTE, a view or a subquery."""
+
+    slot: str  # stands for it in its parent's tree
+    node: "Node"
+    ref: Tree  # the table reference that holds the slot
+    # What the parent does with its rows. More rows in a JOINED leaf only ever add rows to the result.
+    role: str = "joined"
+
+    @property
+    def alias(self) -> str:
+        return str(self.ref["alias"]).lower()
+
+
+JOINED = "joined"
+OPTIONAL = "optional"  # the side of an outer join that may be missing
+TESTED = "tested"  # in a semi or anti join, EXISTS or IN
+
+
+@dataclass(eq=False)
+class Union:
+    leaves: list[Leaf]
+    by_name: bool
+
+
+@dataclass(eq=False)
+class Block:
+    """One SELECT."""
+
+    tree: Tree
+    leaves: list[Leaf] = field(default_factory=list)
+    is_grouped: bool = False
+    is_distinct: bool = False
+    windows: list[Tree] = field(default_factory=list)
+
+    @property
+    def is_keyed(self) -> bool:
+        """Whether a row of its result depends on several rows of its FROM clause."""
+        return self.is_grouped or self.is_distinct or bool(self.windows)
+
+
+Node = Source | Union | Block
+
+
+def sources(node: Node) -> set[str]:
+    return (
+        {node.key}
+        if isinstance(node, Source)
+        else {key for leaf in node.leaves for key in sources(leaf.node)}
+    )
+
+
+def keyed_blocks(node: Node) -> list[Block]:
+    if isinstance(node, Source):
+        return []
+    own = [node] if isinstance(node, Block) and node.is_keyed else []
+    return own + [block for leaf in node.leaves for block in keyed_blocks(leaf.node)]

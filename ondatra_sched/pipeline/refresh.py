@@ -1,0 +1,243 @@
+"""Brings one target up to date: skips it, applies a change, or rebuilds it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from ondatra_sched.pipeline.decide import idle_reason, listed, recipe_of, why_rebuild
+from ondatra_sched.pipeline.digest import digest
+from ondatra_sched.pipeline.outcome import Outcome
+from ondatra_sched.pipeline.publish import Publisher, leave_as_it_is
+from ondatra_sched.pipeline.reading import Reading
+from ondatra_sched.pipeline.rebuild import fill_from, replace_table
+from ondatra_sched.pipeline.rewriting import row_wise_query, with_relations, without_filename
+from ondatra_sched.pipeline.sources.files.listing import Listing, list_files
+from ondatra_sched.pipeline.sources.scan import Scan
+from ondatra_sched.pipeline.state import State
+from ondatra_sched.pipeline.target import Target, copy_target
+from ondatra_sched.pipeline.written import Written
+from ondatra_sched.runs.report import INCREMENTAL, REBUILD
+from ondatra_sched.warehouse.changes import Change, NotIncremental
+from ondatra_sched.warehouse.fingerprint import EMPTY, fingerprint
+from ondatra_sched.warehouse.quoting import literal
+from ondatra_sched.warehouse.session import QueryError
+
+if TYPE_CHECKING:
+    from ondatra_sched.pipeline.update import Run
+
+# A copy of larger files would cost a first build more than it saves.
+LARGEST_COPY_BYTES = 64 * 1024 * 1024
+
+
+class Refresh:
+    def __init__(self, run: "Run", target: Target, forced: str) -> None:
+        self._run = run
+        self._workspace = run.workspace
+        self._session = run.workspace.session
+        self._target = target
+        self._forced = forced
+        self._before = run.workspace.store.get(target.key)
+        self._copies: dict[Scan, Target] = {}
+        self._publisher = Publisher(run.workspace, target.model) if target.is_published else None
+        self._scans = list({read.scan: None for read in target.facts.reads})
+
+    def bring_up_to_date(self) -> Outcome:
+        listings = self._copy_small_files()
+        self._inputs = self._input_versions()
+        self._recipe = recipe_of(self._workspace, self._target)
+        if self._target.is_view:
+            self._recipe["its inputs' columns"] = digest(
+                [self._workspace.store.get(key).columns for key in self._inputs]
+            )
+        if self._target.always:
+            self._workspace.watch.expire()
+        with Reading(self._workspace, listings, {} if self._forced else self._before.files) as self._reading:
+            outcome = self._decide()
+        if self._publisher:
+            self._publisher.watch_exports()
+        return outcome
+
+    def _copy_small_files(self) -> dict[Scan, Listing]:
+        """Returns the files that the query reads where they lie."""
+        facts = self._target.facts
+        listings = {scan: list_files(scan, self._workspace.watch) for scan in self._scans}
+        if (facts.row_wise and not self._target.is_view) or facts.sees_order or facts.sees_position:
+            return listings
+        hidden = {read.scan for read in facts.reads if not read.span or read.scan.wants_filename}
+        for scan in self._scans:
+            if scan not in hidden and sum(taken[0] for _, taken in listings[scan]) <= LARGEST_COPY_BYTES:
+                self._copies[scan] = copy_target(scan, self._target.model)
+                self._run.refresh_copy(self._copies[scan], self._forced)
+                del listings[scan]
+        return listings
+
+    def _input_versions(self) -> dict[str, str]:
+        versions = {}
+        for key in [*self._target.tables, *(copy.key for copy in self._copies.values())]:
+            state = self._workspace.state_of(key)
+            versions[key] = state.version
+            if state.kind == "view":
+                versions |= state.inputs
+        return versions
+
+    def _decide(self) -> Outcome:
+        target, before = self._target, self._before
+        cause = why_rebuild(before, self._recipe, self._forced, target.always)
+        changed = [key for key, version in self._inputs.items() if before.inputs.get(key) != version]
+        files = {} if cause else self._reading.changes()
+        reason = cause or listed([*files.values(), *map(self._run.why_changed, changed)])
+        if not reason and self._inputs.keys() != before.inputs.keys():
+            cause = reason = "it reads other tables now"
+        if not reason:
+            return self._skip(idle_reason(target.model))
+        if target.is_view and not cause and not files and not any(map(self._is_view, changed)):
+            return self._skip(f"a view; {reason}")
+        if not self._workspace.write:
+            return self._foresee(cause, reason)
+        self._run.begin(target.model, reason)
+        self._workspace.prepare_macros(target.facts)
+        self._workspace.catalog.make_schema(target.schema)
+        if target.is_view:
+            return self._write(REBUILD, reason, self._create_view)
+        if not cause:
+            try:
+                return self._write(INCREMENTAL, reason, lambda: self._apply_change(changed, list(files)))
+            except NotIncremental as refusal:
+                reason = f"{reason}; not incremental: {refusal}"
+            except QueryError as error:
+                # If the query itself is at fault, the rebuild says so with the right line.
+                reason = f"{reason}; not incremental: {error.message.splitlines()[0]}"
+            except (LookupError, RecursionError):
+                reason = f"{reason}; not incremental: its parse tree has a form that is not known"
+        return self._rebuild(reason)
+
+    def _is_view(self, key: str) -> bool:
+        return self._workspace.store.get(key).kind == "view"
+
+    def _skip(self, reason: str) -> Outcome:
+        state = replace(self._before, inputs=self._inputs, ticks_waited=0)
+        if self._reading.was_opened:
+            state.files = self._reading.remembered()
+        return leave_as_it_is(self._workspace, self._target.key, state, self._publisher, reason)
+
+    def _foresee(self, cause: str, reason: str) -> Outcome:
+        """A dry run takes it that the rows change."""
+        foreseen = replace(self._before, kind=self._kind(), version=digest(reason, self._workspace.started))
+        self._workspace.store.save(self._target.key, foreseen)
+        refusal = "" if cause or self._target.is_view else self._run.why_not_incremental(self._target)
+        if cause or refusal or self._target.is_view:
+            return Outcome(REBUILD, f"{reason}; not incremental: {refusal}" if refusal else reason)
+        return Outcome(INCREMENTAL, reason)
+
+    def _kind(self) -> str:
+        return "view" if self._target.is_view else "table"
+
+    def _write(self, action: str, reason: str, work: Callable[[], Written], by_file: bool = False) -> Outcome:
+        target, before, workspace = self._target, self._before, self._workspace
+
+        def transaction() -> Written:
+            state = replace(before, kind=self._kind(), recipe=self._recipe, inputs=self._inputs)
+            state.damage, state.ticks_waited, state.memory, state.cursor = "", 0, {}, {}
+            state.by_file = by_file or (action == INCREMENTAL and before.by_file)
+            with workspace.store.saving(target.key, state):
+                written = work()
+                self._reading.confirm()
+                state.files = self._reading.remembered()
+                self._hold(state, written)
+                if self._publisher:
+                    self._publisher.publish(state, before, written.change)
+            self._run.committed(target.key, target.table, before, written)
+            return written
+
+        rewritten = {read.scan for read in target.facts.reads if read.span and read.scan in self._reading}
+        written = self._reading.attempt([scan for scan in self._scans if scan in rewritten], transaction)
+        if action == INCREMENTAL:
+            return Outcome(action, reason, written.inserted, written.deleted)
+        return Outcome(action, reason, written.fingerprint.rows, before.rows)
+
+    def _hold(self, state: State, written: Written) -> None:
+        target = self._target
+        if not (target.is_view or target.keeps_order):
+            return state.hold(written)
+        views = [version for key, version in self._inputs.items() if self._is_view(key) or target.keeps_order]
+        nonce = self._workspace.started if target.always and target.is_view else None
+        order = (self._recipe, self._reading.signatures(), nonce)
+        state.hold(written, (order, [] if target.facts.is_sorted and not target.is_view else views))
+        if target.is_view:
+            where = f"schema_name = {literal(target.schema)} COLLATE nocase AND view_name = {literal(target.name)}"
+            ddl = self._session.value(
+                f"SELECT sql FROM duckdb_views() WHERE {where} AND database_name = current_database()"
+            )
+            state.memory = {"ddl": digest(ddl)}
+        return None
+
+    def _query(self) -> str:
+        facts, reading = self._target.facts, self._reading
+        relations = [
+            self._copies[read.scan].table
+            if read.scan in self._copies
+            else read.span and reading.files(read.scan).relation()
+            for read in facts.reads
+        ]
+        padded = [
+            read
+            for read in facts.reads
+            if read.span and read.scan in reading and reading.files(read.scan).adds_filename
+        ]
+        return without_filename(self._session, with_relations(self._target.text, facts, relations), padded)
+
+    def _create_view(self) -> Written:
+        target = self._target
+        self._workspace.catalog.drop(target.key)
+        self._session.run(f"CREATE VIEW {target.table} AS {self._query()}")
+        columns = self._session.columns(target.table)
+        if len(self._copies) < len(self._scans):
+            fingerprint(self._session, target.table, columns)  # a misread shows only when the files are read
+        return Written(columns, EMPTY, 0, 0)
+
+    def _rebuild(self, reason: str) -> Outcome:
+        target = self._target
+        wants_change = bool(self._before.version) and self._run.has_use_for_change(target.key)
+
+        def write(fill: Callable[[str], Written], by_file: bool) -> Outcome:
+            return self._write(
+                REBUILD,
+                reason,
+                lambda: replace_table(
+                    self._workspace, target.schema, target.name, self._before, fill, wants_change
+                ),
+                by_file,
+            )
+
+        if target.facts.row_wise:
+            from ondatra_sched.pipeline.sources.files.load import load_all
+
+            files = self._reading.files(self._scans[0])
+            query = row_wise_query(self._session, target.text, target.facts, lambda: files.adds_filename)
+            try:
+                return write(lambda table: load_all(self._session, table, files, query), True)
+            except QueryError:
+                pass  # the query as the user wrote it fails too, and then with the right line
+        return write(lambda table: fill_from(self._session, self._query())(table), False)
+
+    def _apply_change(self, changed: list[str], scans: list[Scan]) -> Written:
+        target, held = self._target, self._before.held
+        if target.facts.row_wise and not target.keeps_order:
+            change = self._load_change()
+        else:
+            from ondatra_sched.pipeline.maintenance import maintain_target
+
+            change = maintain_target(self._workspace, target, self._before, self._reading, changed, scans)
+        return Written(
+            held.columns, held.fingerprint.plus(change.fingerprint), change.inserted, change.deleted, change
+        )
+
+    def _load_change(self) -> Change:
+        from ondatra_sched.pipeline.sources.files.load import load_change
+
+        target, before = self._target, self._before
+        if not before.by_file:
+            raise NotIncremental("it is not known which rows came from which file")
+        files = self._reading.files(self._scans[0])
+        query = row_wise_query(self._session, target.text, target.facts, lambda: files.adds_filename)
+        return load_change(self._session, target.table, before.held.columns, before.rows, files, query)

@@ -1,0 +1,51 @@
+"""A table or view that holds a query's result: a model's own, or one in the engine's schema."""
+
+from dataclasses import dataclass, field
+
+from ondatra_sched.pipeline.digest import digest
+from ondatra_sched.pipeline.directives import HISTORY_KINDS
+from ondatra_sched.pipeline.facts import Facts, FileRead
+from ondatra_sched.pipeline.models import Model
+from ondatra_sched.pipeline.sources.scan import Scan
+from ondatra_sched.warehouse.opening import ENGINE_SCHEMA
+from ondatra_sched.warehouse.quoting import identifier
+
+_COPY_PREFIX = f"{ENGINE_SCHEMA}.files "
+
+
+@dataclass
+class Target:
+    schema: str
+    name: str
+    text: str
+    facts: Facts
+    model: Model  # for whose sake it is built
+    tables: list[str] = field(default_factory=list)
+    always: str = ""
+
+    def __post_init__(self) -> None:
+        self.key = f"{self.schema}.{self.name}".lower()
+        self.table = identifier(self.schema, self.name)
+        self.is_published = self.schema != ENGINE_SCHEMA
+        self.is_view = self.is_published and self.model.kind == "view"
+        self.keeps_order = self.is_published and self.model.keeps_order
+
+
+def query_target(model: Model) -> Target:
+    """A model that keeps history has its query's present result beside it, to see what is new."""
+    place = (
+        (ENGINE_SCHEMA, f"query {model.key}")
+        if model.kind in HISTORY_KINDS
+        else (model.schema, model.table_name)
+    )
+    return Target(*place, model.text, model.facts, model, model.tables, model.always)
+
+
+def copy_target(scan: Scan, model: Model) -> Target:
+    """The rows of files that a join or an aggregate reads, since a file's old rows are gone once it changes."""
+    facts = Facts(reads=[FileRead(scan, (5, 6), "files", False)], row_wise=True, end=6)
+    return Target(ENGINE_SCHEMA, f"files {digest(scan)}", "FROM x", facts, model)
+
+
+def is_copy(key: str) -> bool:
+    return key.startswith(_COPY_PREFIX)

@@ -1,0 +1,37 @@
+"""The end of a run: drops bookkeeping that nothing needs, and names the tables that no model keeps."""
+
+from collections.abc import Iterable
+
+from ondatra_sched.pipeline.directives import KINDS
+from ondatra_sched.pipeline.state import DROPPED
+from ondatra_sched.pipeline.target import query_target
+from ondatra_sched.pipeline.workspace import Workspace
+from ondatra_sched.warehouse.opening import ENGINE_SCHEMA
+
+
+def orphans(workspace: Workspace) -> list[str]:
+    """Tables whose model file is gone. They stay, and their state with them, in case it comes back."""
+    return sorted(
+        key
+        for key, state in workspace.store.states.items()
+        if state.kind in KINDS
+        and state.damage != DROPPED
+        and key not in workspace.graph.models
+        and not key.startswith(f"{ENGINE_SCHEMA}.")
+    )
+
+
+def tidy(workspace: Workspace, in_use: Iterable[str]) -> None:
+    store, models = workspace.store, workspace.graph.models
+    holders = {*models, *(query_target(model).key for model in models.values())}
+    holders |= {key for model in models.values() for key in store.get(model.key).inputs}
+    left = orphans(workspace)
+    readers = holders | {key for key in left if store.get(key).kind == "view"}
+    needed = {*readers, *left, *in_use, *(key for reader in readers for key in store.get(reader).inputs)}
+    needed |= {key for model in models.values() for key in model.check_tables}
+    workspace.ledger.settle(key for key in holders if key in models or key.startswith(f"{ENGINE_SCHEMA}."))
+    for key in store.states.keys() - needed:
+        with workspace.session.transaction():
+            if key.startswith(f"{ENGINE_SCHEMA}."):
+                workspace.catalog.drop(key)
+            store.remove(key)

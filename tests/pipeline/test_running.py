@@ -1,0 +1,224 @@
+"""Failures, dry runs, views, exports and config/."""
+
+import pytest
+
+from ondatra_sched.errors import OndatraError
+
+
+@pytest.mark.parametrize(
+    ("query", "where"),
+    [
+        ("-- note\nSELECT\n  amont\nFROM range(3)", "a.sql:3"),
+        ("SELECT 1\nFROM FROM", "a.sql:2"),
+        ("SELECT\n  v,\n  word::INT\nFROM 'in.csv'", "a.sql:3"),
+        ("SELECT v\nFROM read_csv(\n'in.csv'\n)\nGROUP BY nope", "a.sql:5"),
+        ("DELETE FROM b", "a.sql:1"),
+        ("SELECT 1; SELECT 2", "a.sql:1"),
+        ("-- nothing", "a.sql:1"),
+        ("\n-- @knid: view\nSELECT 1", "a.sql:2: unknown directive @knid.\nDid you mean kind?"),
+        ("-- @kind: apend\nSELECT 1", "Did you mean append?"),
+    ],
+)
+def test_a_failed_model_keeps_its_table_and_blocks_only_its_dependants(project, query, where):
+    project.write("in.csv", "v,word\n1,one\n")
+    project.model("a", "SELECT 1 AS v")
+    project.model("b", "FROM a")
+    project.model("c", "FROM b")
+    project.run()
+    project.model("a", query)
+    project.model("d", "SELECT 2 AS v")
+    results = project.run()
+    assert [result.action for result in results.values()] == ["failed", "rebuild", "blocked", "blocked"]
+    assert where in results["main.a"].reason
+    assert results["main.c"].reason == "main.a failed"
+    assert project.rows("a") == [(1,)]
+    assert project.actions()["main.a"] == "failed"
+
+
+def test_a_dry_run_says_what_would_run_and_changes_nothing(project):
+    project.write("in.csv", "v\n1\n")
+    project.model("a", "FROM 'in.csv'")
+    project.model("b", "SELECT sum(v) AS v FROM a")
+    project.model("c", "SELECT v, count(*) AS n FROM 'in.csv' GROUP BY v")
+    assert set(project.actions(dry_run=True).values()) == {"rebuild"}
+    assert sorted(path.name for path in project.root.iterdir()) == ["in.csv", "models"]
+    project.run()
+    project.append("in.csv", "2\n")
+    before = {path: path.read_bytes() for path in project.root.rglob("*") if path.is_file()}
+    results = project.run(dry_run=True)
+    assert {path: path.read_bytes() for path in project.root.rglob("*") if path.is_file()} == before
+    assert "in.csv" in results["main.a"].reason
+    assert {name: result.action for name, result in results.items()} == project.actions()
+
+
+def test_a_view_holds_nothing_and_passes_changes_on(project):
+    project.write("in.csv", "k,v\n1,1\n2,2\n")
+    project.model("a", "FROM 'in.csv'")
+    project.model("v", "-- @kind: view\nSELECT k, v * 10 AS v FROM a")
+    project.model("w", "-- @kind: view\nSELECT * FROM v JOIN 'in.csv' AS f(k, raw) USING (k)")
+    project.model("b", "SELECT k, sum(v + raw) AS v FROM w GROUP BY k")
+    project.run()
+    project.append("in.csv", "3,3\n")
+    assert project.actions() == {
+        "main.a": "incremental",
+        "main.v": "skip",
+        "main.w": "skip",
+        "main.b": "incremental",
+    }
+    project.model("v", "-- @kind: view\nSELECT k, v * 100 AS v FROM a")
+    project.run("b")
+    assert project.rows("b") == [(1, 101), (2, 202), (3, 303)]
+    assert project.query("SELECT count(*) FROM duckdb_views() WHERE view_name IN ('v', 'w')") == [(2,)]
+    assert set(project.actions().values()) == {"skip"}
+
+
+def test_a_model_changes_between_table_and_view(project):
+    for kind in ("table", "view", "table", "view"):
+        project.model("a", f"-- @kind: {kind}\nSELECT '{kind}' AS v")
+        project.model("b", "FROM a")
+        project.run()
+        assert project.rows("b") == [(kind,)]
+
+
+def test_a_view_that_another_client_replaced_is_restored(project):
+    project.model("a", "-- @kind: view\nSELECT 1 AS v")
+    project.run()
+    project.query("CREATE OR REPLACE VIEW a AS SELECT 2 AS v")
+    assert "restored" in project.run()["main.a"].reason
+    assert project.rows("a") == [(1,)]
+
+
+def test_a_volatile_view_runs_its_dependants(project):
+    project.model("a", "-- @kind: view\nSELECT random() AS v")
+    project.model("b", "FROM a")
+    project.run()
+    before = project.rows("b")
+    project.run()
+    assert project.rows("b") != before
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet", "json"])
+def test_an_export_is_written_when_the_model_changed_or_the_file_is_missing(project, ending):
+    project.write("in.csv", "v\n2\n1\n")
+    project.model("a", f"-- @export: out/a.{ending}\nFROM 'in.csv' ORDER BY v")
+    path = project.root / f"out/a.{ending}"
+    project.idle()
+    stamp = path.stat().st_mtime_ns
+    project.run(full=True)
+    assert path.stat().st_mtime_ns == stamp
+    path.unlink()
+    project.idle()
+    project.append("in.csv", "0\n")
+    project.run()
+    assert project.query(f"FROM '{path}'") == [(0,), (1,), (2,)]
+    assert [entry.name for entry in path.parent.iterdir()] == [path.name]
+
+
+def test_a_formula_stays_text_in_a_csv(project):
+    project.model("a", """-- @export: a.csv\nSELECT '=1+1' AS "@h", '-5' AS n, -5 AS i, ' +cmd' AS s""")
+    project.run()
+    assert (project.root / "a.csv").read_text() == "'@h,n,i,s\n'=1+1,-5,-5,' +cmd\n"
+
+
+def test_a_model_that_reads_an_export_runs_after_it(project):
+    project.model("z", "-- @export: out/z.parquet\nSELECT 1 AS v")
+    project.model("a", "FROM 'out/z.parquet'")
+    assert list(project.actions().items()) == [("main.z", "rebuild"), ("main.a", "rebuild")]
+
+
+def test_an_order_that_a_dependant_relies_on_is_kept(project):
+    project.write("in.csv", "v\n2\n3\n")
+    project.model("a", "FROM 'in.csv'")
+    project.model("b", "FROM a ORDER BY v")
+    project.model("c", "FROM b WHERE v > 0")
+    project.model("d", "FROM c LIMIT 1")
+    project.run()
+    project.append("in.csv", "1\n")
+    project.run()
+    assert project.rows("d") == [(1,)]
+    project.model("b", "FROM a ORDER BY v DESC")
+    project.run()
+    assert project.rows("d") == [(3,)]
+
+
+def test_a_dynamic_pivot_reads_files(project):
+    project.write("in.csv", "k,v\na,1\nb,2\n")
+    project.model("p", "PIVOT (FROM 'in.csv') ON k USING sum(v)")
+    project.model("q", "FROM (PIVOT 'in.csv' ON k USING sum(v)), read_csv('in.csv') WHERE k = 'a'")
+    project.run()
+    project.append("in.csv", "c,3\n")
+    project.run()
+    assert (project.rows("p"), project.rows("q")) == ([(1, 2, 3)], [(1, 2, 3, "a", 1)])
+
+
+@pytest.mark.parametrize(
+    "query", ["SELECT *, filename FROM 'in.csv'", "SELECT *, filename FROM 'in.csv' LIMIT 5"]
+)
+def test_filename_is_not_part_of_the_star(project, query):
+    project.write("in.csv", "v\n1\n")
+    project.model("a", query)
+    project.run()
+    assert project.rows("a") == [(1, "in.csv")]
+
+
+def test_values_from_the_environment_stay_values(project):
+    project.write(".env", "A=it's; DROP TABLE x\nP=p@ss/word\nN=3\n")
+    project.write(
+        "config/v.sql",
+        "-- ${UNSET} in a comment\nSET VARIABLE a = '${A}'; SET VARIABLE b = ${A};\n"
+        "SET VARIABLE u = 'db://me:${P}@host'; SET VARIABLE n = ${N};",
+    )
+    project.model(
+        "a", "SELECT getvariable('a') a, getvariable('b') b, getvariable('u') u, getvariable('n') n"
+    )
+    project.run()
+    assert project.rows("a") == [
+        ("it's; DROP TABLE x", "it's; DROP TABLE x", "db://me:p%40ss%2Fword@host", 3)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ("\nSET VARIABLE a = '${NOT_SET_ANYWHERE}'", r"config/c\.sql:2: \$\{NOT_SET_ANYWHERE\} is not set"),
+        ("SELECT 1;\n\nSELEC 2", r"config/c\.sql:3"),
+        ("CREATE MACRO m(x) AS\n nope(x)", r"config/c\.sql:2"),
+        ("CREATE MACRO util.m(x) AS x", "cannot be in a schema"),
+    ],
+)
+def test_a_mistake_in_config_names_its_line(project, config, message):
+    project.write("config/c.sql", config)
+    with pytest.raises(OndatraError, match=message):
+        project.run()
+
+
+def test_secrets_reach_no_error_and_no_stored_file(project):
+    project.write(".env", "API_TOKEN=hunter2hunter2\n")
+    project.write("config/v.sql", "SET VARIABLE token = '${API_TOKEN}'")
+    project.model("a", "SELECT getvariable('token')::INT AS v")
+    project.model("b", "SELECT length(getvariable('token')) AS v")
+    reason = project.run()["main.a"].reason
+    assert "${API_TOKEN}" in reason
+    assert "hunter2" not in reason
+    stored = [path for path in project.root.rglob("*") if path.is_file() and path.name != ".env"]
+    assert not any(b"hunter2" in path.read_bytes() for path in stored)
+
+
+def test_macros_do_not_stay_in_the_warehouse(project):
+    project.write("config/m.sql", "CREATE MACRO m(x) AS x")
+    project.model("a", "SELECT m(1) AS v")
+    project.run()
+    assert project.query("SELECT count(*) FROM duckdb_functions() WHERE function_name = 'm'") == [(0,)]
+
+
+def test_bookkeeping_goes_with_the_model_that_needed_it(project):
+    project.write("in.csv", "v\n1\n")
+    project.model("a", "SELECT v, count(*) AS n FROM 'in.csv' GROUP BY v")
+    project.run()
+    project.model("a", "SELECT 1 AS v")
+    project.run()
+    assert project.query("SELECT table_name FROM duckdb_tables() ORDER BY 1") == [
+        ("a",),
+        ("format",),
+        ("state",),
+    ]
