@@ -33,6 +33,7 @@ class Environment:
         self.from_file: dict[str, str] = {}
         self.shell = shell
         self.used: set[str] = set()
+        self._hidden: set[str] = set()
         try:
             if os.path.isfile(layout.env_file):
                 self.from_file = parse_dotenv(read_text(layout.env_file, ".env"), strict=strict)
@@ -58,10 +59,15 @@ class Environment:
 
         return PLACEHOLDER.sub(fill, text)
 
+    def hide(self, secret: str) -> None:
+        """For a secret that was written out, and so has no name."""
+        if len(secret) >= _SHORTEST_SECRET:
+            self._hidden.add(secret)
+
     def redact(self, text: str) -> str:
         """`text` with `${NAME}` in place of each value that may be a secret."""
         names = self.used | set(self.from_file) | set(filter(_SECRET_NAME.search, self.shell))
-        spellings = {}
+        spellings = dict.fromkeys(self._hidden, "***")
         for name in names - {"PWD", "OLDPWD"}:
             value = self.get(name) or ""
             named_secret = bool(_SECRET_NAME.search(name))

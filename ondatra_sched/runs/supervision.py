@@ -67,4 +67,4 @@ class Supervisor:
         from traceback import format_exception
 
         trace = "".join(format_exception(error, limit=-8))
-        return f"Unexpected {type(error).__name__}: {error}\nThis is a bug in ondatra-sched; please report it.\n{trace}"
+        return f"Unexpected {type(error).__name__}: {error}\nPlease report this bug.\n{trace}"

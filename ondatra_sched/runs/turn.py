@@ -24,7 +24,7 @@ def wait_for(lock: Lock, note: "Callable[[str], None]", patience: float = float(
 
 
 class Queue:
-    """Of the processes that the OS starts for a job, one works, one waits, and the rest fold into that one."""
+    """Of the processes that the OS starts for a job, one works, one waits, and the rest fold into it."""
 
     def __init__(self, layout: Layout, job: str) -> None:
         self._layout = layout

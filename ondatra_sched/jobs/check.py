@@ -1,0 +1,45 @@
+"""Checks a job without running any of it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import NamedTuple
+
+from ondatra_sched.errors import OndatraError
+from ondatra_sched.jobs.connections import Database, database_of
+from ondatra_sched.jobs.output import output_path
+from ondatra_sched.jobs.script import Script, Statement, StatementError
+from ondatra_sched.project.environment import Environment
+from ondatra_sched.project.settings import Job, Settings
+
+
+class Prepared(NamedTuple):
+    script: Script
+    database: Database
+    statements: list[Statement]
+    output: str
+    environment: Environment
+
+
+def check_job(settings: Settings, job: Job) -> list[Statement]:
+    """Its script, connection, args, output and syntax. The cron is for the schedule to judge."""
+    with prepared(settings, job) as ready:
+        ready.database.check(ready.statements, job.args, transaction=job.transaction)
+        return ready.statements
+
+
+@contextmanager
+def prepared(settings: Settings, job: Job) -> Iterator[Prepared]:
+    """An error from inside gets its file and line, and loses its secrets."""
+    environment = Environment(settings.layout)
+    script = Script(settings, job)
+    try:
+        database = database_of(settings, job.connection, environment)
+        statements = database.split(script.text)
+        script.check(statements)
+        yield Prepared(script, database, statements, output_path(settings, job, datetime.now()), environment)
+    except OndatraError as error:
+        place = f"{script.where(error.line)}: " if isinstance(error, StatementError) else ""
+        raise OndatraError(
+            place + environment.redact(error.message), environment.redact(error.hint)
+        ) from None

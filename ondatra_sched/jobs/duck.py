@@ -1,0 +1,126 @@
+"""Jobs on a DuckDB file: the warehouse, or another."""
+
+import csv
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import chdir, contextmanager, nullcontext
+from functools import cache
+from itertools import islice, pairwise
+
+from ondatra_sched.errors import OndatraError
+from ondatra_sched.jobs.script import SHOWN_ROWS, Result, Statement, StatementError
+from ondatra_sched.project.environment import Environment
+from ondatra_sched.project.settings import Settings
+from ondatra_sched.warehouse import syntax
+from ondatra_sched.warehouse.opening import open_warehouse
+from ondatra_sched.warehouse.quoting import literal
+from ondatra_sched.warehouse.script import as_query, check_syntax, stream
+from ondatra_sched.warehouse.session import QueryError, Session
+
+
+class Duck:
+    _session: Session
+
+    def __init__(self, settings: Settings, path: str, environment: Environment) -> None:
+        self._layout = settings.layout
+        self._path = path
+        self._is_warehouse = path == settings.database
+        self._environment = environment
+        self.shown = environment.redact(settings.layout.relative(path))
+
+    def split(self, sql: str) -> list[Statement]:
+        data = sql.encode()
+        statements = []
+        line, counted_to = 1, 0
+        for tokens in syntax.statements(sql):
+            line += data.count(b"\n", counted_to, tokens[0].start)
+            counted_to = tokens[0].start
+            text = data[tokens[0].start : tokens[-1].end].decode()
+            words = tuple(tokens[index].word for index in syntax.outside_brackets(tokens))
+            statements.append(Statement(text, line, words, _parameters(tokens, line)))
+        return statements
+
+    def check(self, statements: list[Statement], args: Sequence[object], *, transaction: bool) -> None:
+        for statement in statements:
+            with _blaming(statement):
+                check_syntax(_parser(), statement.text)
+
+    def test(self, note: Callable[[str], None]) -> str:
+        if not os.path.isfile(self._path):
+            raise OndatraError(
+                f"{self.shown} is not there.", "Check the path; a job's first run would create it."
+            )
+        with open_warehouse(self._path, write=False, note=note) as session:
+            return f"DuckDB {session.value('SELECT version()')}"
+
+    @contextmanager
+    def opened(self, note: Callable[[str], None], *, transaction: bool) -> Iterator[None]:
+        may_write = os.access(self._path, os.W_OK) or not os.path.exists(self._path)
+        with (
+            chdir(self._layout.root),
+            open_warehouse(self._path, write=may_write, note=note) as self._session,
+        ):
+            if self._is_warehouse and os.path.isdir("config"):
+                from ondatra_sched.warehouse.config import apply_config
+
+                apply_config(self._session, self._layout, self._environment)
+            with self._session.transaction() if transaction else nullcontext():
+                yield
+
+    def execute(self, statement: Statement, args: Sequence[object], output: str) -> Result:
+        parameters = {str(number): args[number - 1] for number in statement.parameters}
+        with _blaming(statement, exact=not output):
+            if output:
+                from ondatra_sched.warehouse.export import export
+
+                rows = export(self._session, as_query(self._session, statement.text, parameters), output)
+                return Result(rows, *_first_rows_in(output))
+            batches = stream(self._session, statement.text, parameters)
+            (columns,), first = next(batches), next(batches, [])
+            rows = len(first) + sum(map(len, batches))
+        if statement.gives_rows:
+            return Result(rows, columns, first[:SHOWN_ROWS])
+        return Result(first[0][0] if first and columns == ("Count",) else None)
+
+
+@cache
+def _parser() -> Session:
+    """One for all the jobs of a sync, since opening it takes longer than checking a hundred."""
+    return Session()
+
+
+def _parameters(tokens: list[syntax.Token], line: int) -> tuple[int, ...]:
+    if tokens[0].word == "PREPARE":  # they are that statement's own
+        return ()
+    marks = [
+        (mark.text, name.text) for mark, name in pairwise([*tokens, tokens[0]]) if mark.text in ("$", "?")
+    ]
+    if not all(mark == "$" and name.isdecimal() for mark, name in marks):
+        raise StatementError("a job's parameters go by number.", line, "Write $1, $2, ... for its args.")
+    return tuple(sorted({int(name) for _, name in marks}))
+
+
+@contextmanager
+def _blaming(statement: Statement, *, exact: bool = True) -> Iterator[None]:
+    try:
+        yield
+    except QueryError as error:
+        within = (error.line or 1) if exact else 1
+        hint = "Set transaction = false for the job." if "Cannot CHECKPOINT" in error.message else ""
+        raise StatementError(error.message, statement.line + within - 1, hint) from None
+
+
+def _first_rows_in(path: str) -> tuple[Sequence[str], Sequence[Sequence[object]]]:
+    """From the saved file, since running the query twice could give other rows. A failure shows none."""
+    try:
+        if path.lower().endswith(".csv"):
+            with open(path, encoding="utf-8", newline="") as file:
+                columns, *rows = islice(csv.reader(file), SHOWN_ROWS + 1)
+            return columns, rows
+        reader = (
+            "read_parquet({})" if path.lower().endswith(".parquet") else "read_json({}, sample_size = 10)"
+        )
+        batches = stream(_parser(), f"FROM {reader.format(literal(path))} LIMIT {SHOWN_ROWS}")
+        return next(batches)[0], next(batches, [])
+    except (csv.Error, QueryError):
+        return (), ()

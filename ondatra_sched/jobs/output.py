@@ -1,0 +1,62 @@
+"""Where a job's last result is saved."""
+
+import os
+import re
+from datetime import datetime
+
+from ondatra_sched.errors import OndatraError
+from ondatra_sched.project.settings import Job, Settings
+
+
+def output_path(settings: Settings, job: Job, now: datetime) -> str:
+    """Absolute; empty if the job has no output."""
+    fields = {"date": f"{now:%Y-%m-%d}", "time": f"{now:%H%M%S}", "job": job.name}
+
+    def fill(found: re.Match[str]) -> str:
+        if found[1] not in fields:
+            raise OndatraError(
+                f"{job.where('output')}: the output has the unknown field {found[0]}.",
+                "The fields are {date}, {time} and {job}.",
+            )
+        return fields[found[1]]
+
+    if not job.output:
+        return ""
+    name = os.path.expanduser(re.sub(r"\{([^{}]*)\}", fill, job.output))
+    return os.path.normpath(os.path.join(settings.layout.root, name))
+
+
+class Draft:
+    """The result waits in a hidden folder until every statement has run. With no output it does nothing."""
+
+    def __init__(self, output: str, job: str) -> None:
+        self._output = output
+        # One name for all of a job's runs, so that each clears what a killed one left.
+        self._folder = os.path.join(os.path.dirname(output), f".{job}.draft")
+        self.path = output and os.path.join(self._folder, "result" + os.path.splitext(output)[1])
+
+    def __enter__(self) -> "Draft":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.path:
+            from shutil import rmtree
+
+            rmtree(self._folder, ignore_errors=True)
+
+    def publish(self) -> None:
+        if not self.path:
+            return
+        if not os.path.exists(self.path):
+            raise OndatraError(
+                f"The last query gave no result to save as {self._output}.", "End with a SELECT."
+            )
+        try:
+            os.replace(self.path, self._output)
+        except OSError as error:
+            raise unwritable(self._output, error) from error
+
+
+def unwritable(path: str, error: OSError) -> OndatraError:
+    hint = "Check the folder, and close programs that hold the file."
+    return OndatraError(f"Cannot write {path}: {error.strerror}.", hint)

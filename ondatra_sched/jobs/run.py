@@ -1,0 +1,76 @@
+"""Runs a named job's statements, and tells what each did."""
+
+import time
+from collections.abc import Callable
+
+from ondatra_sched.jobs.check import check_job, prepared
+from ondatra_sched.jobs.output import Draft
+from ondatra_sched.jobs.script import Result, Script
+from ondatra_sched.project.settings import Job, Settings
+from ondatra_sched.runs.history_file import OK
+from ondatra_sched.runs.outcome import Outcome, shortened
+from ondatra_sched.runs.transcript import Transcript, counted, duration
+
+_WIDEST_CELL = 40
+_MOST_COLUMNS = 20
+
+
+def run_job(settings: Settings, job: Job, transcript: Transcript) -> Outcome:
+    """Call it holding the job's turn. The output is in place just before the commit, so no row is lost."""
+    done = []
+    with prepared(settings, job) as (script, database, statements, output, environment):
+        if len(statements) > 1 and not job.transaction:  # a late mistake could not be rolled back
+            database.check(statements, job.args, transaction=False)
+        last_result = next((statement for statement in reversed(statements) if statement.gives_rows), None)
+        with (
+            Draft(output, job.name) as draft,
+            database.opened(
+                lambda text: transcript.note(environment.redact(text)), transaction=job.transaction
+            ),
+        ):
+            for statement in statements:
+                where = script.where(statement.line)
+                transcript.started(where, statement.verb)
+                began = time.monotonic()
+                result = database.execute(statement, job.args, draft.path if statement is last_result else "")
+                seconds = time.monotonic() - began
+                rows = "ok" if result.rows is None else counted(result.rows, "row")
+                table = _table(result, environment.redact)
+                transcript.line(
+                    "\n".join([f"{where}  {statement.verb}  {rows}  ({duration(seconds)})", *table])
+                )
+                done.append(
+                    {"where": where, "verb": statement.verb, "rows": result.rows, "ms": round(seconds * 1000)}
+                )
+            draft.publish()
+    saved = settings.layout.relative(output) if output else None
+    if saved:
+        transcript.line(f"saved {saved}")
+    outcome = Outcome(OK)
+    outcome.details = {"statements": done, "output": saved}
+    return outcome
+
+
+def rehearse_job(settings: Settings, job: Job, transcript: Transcript) -> Outcome:
+    script = Script(settings, job)
+    planned = [{"where": script.where(s.line), "verb": s.verb} for s in check_job(settings, job)]
+    for statement in planned:
+        transcript.line(f"{statement['where']}  {statement['verb']}  would run")
+    outcome = Outcome(OK)
+    outcome.details = {"statements": planned}
+    return outcome
+
+
+def _table(result: Result, redact: Callable[[str], str]) -> list[str]:
+    if not result.first_rows:
+        return []
+
+    def cell(value: object) -> str:
+        # Redacted before it is cut, or half a secret would get through.
+        text = "NULL" if value is None else redact(str(value))
+        return shortened(text.replace("\n", "\\n"), _WIDEST_CELL)
+
+    rows = [list(map(cell, row[:_MOST_COLUMNS])) for row in (result.columns, *result.first_rows)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["    " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return lines + ["    ..."] * ((result.rows or 0) > len(result.first_rows))

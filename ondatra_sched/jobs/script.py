@@ -1,0 +1,90 @@
+"""A job's SQL as statements, and what can be said of them without a database."""
+
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ondatra_sched.errors import OndatraError
+from ondatra_sched.project.layout import SETTINGS_FILE
+from ondatra_sched.project.settings import Job, Settings
+from ondatra_sched.project.text import read_text
+
+SHOWN_ROWS = 5
+
+_QUERIES = {"SELECT", "FROM", "VALUES", "TABLE", "(", "PIVOT", "UNPIVOT", "FETCH", "EXECUTE"}
+_REPORTS = {"SHOW", "DESCRIBE", "SUMMARIZE", "EXPLAIN", "CALL", "PRAGMA"}
+_CHANGES = {"INSERT", "UPDATE", "DELETE", "MERGE"}
+_BEGINS = {"BEGIN", "START"}
+_ENDS = {"COMMIT", "END", "ROLLBACK", "ABORT"}
+
+
+class Statement(NamedTuple):
+    text: str
+    line: int  # in the job's SQL
+    words: tuple[str, ...]  # the tokens outside brackets, in upper case
+    parameters: tuple[int, ...]  # the numbers of the args that it uses
+
+    @property
+    def verb(self) -> str:
+        if self.words[0] != "WITH":
+            return self.words[0]
+        return next((word for word in self.words if word in _CHANGES | {"SELECT"}), "SELECT")
+
+    @property
+    def gives_rows(self) -> bool:
+        return self.verb in _QUERIES | _REPORTS or (self.verb in _CHANGES and "RETURNING" in self.words)
+
+
+class Result(NamedTuple):
+    rows: int | None  # given or changed; None where that means nothing
+    columns: Sequence[str] = ()
+    first_rows: Sequence[Sequence[object]] = ()
+
+
+class StatementError(OndatraError):
+    """`line` is in the job's SQL."""
+
+    def __init__(self, message: str, line: int, hint: str = "") -> None:
+        super().__init__(message, hint)
+        self.line = line
+
+
+class Script:
+    def __init__(self, settings: Settings, job: Job) -> None:
+        self._job = job
+        if job.script:
+            path = os.path.join(settings.layout.root, os.path.expanduser(job.script))
+            if not os.path.isfile(path):
+                raise OndatraError(
+                    f"{job.where('script')}: the script {job.script} of job {job.name} is not there.",
+                    "Give its path from the project's root.",
+                )
+            self.text, self._file, self._first_line = read_text(path, job.script), job.script, 1
+        else:
+            self.text, self._file, self._first_line = job.sql, SETTINGS_FILE, job.key_lines["sql"]
+
+    def where(self, line: int) -> str:
+        return f"{self._file}:{self._first_line + line - 1}"
+
+    def check(self, statements: list[Statement]) -> None:
+        job = self._job
+        if not statements:
+            raise StatementError(f"job {job.name} has no statement.", 1, "Write one, or remove the job.")
+        begun = None
+        for statement in statements:
+            for number in statement.parameters:
+                if not 1 <= number <= len(job.args):
+                    reason = f"${number} has no value: job {job.name} has {len(job.args)} in its args."
+                    raise StatementError(reason, statement.line, f"Add it to args, at {job.where('args')}.")
+            if statement.verb in _BEGINS | _ENDS and "TO" not in statement.words:
+                if job.transaction:
+                    reason = f"{statement.verb} cannot be used, since the job is one transaction already."
+                    raise StatementError(reason, statement.line, "Remove it, or set transaction = false.")
+                begun = statement if statement.verb in _BEGINS else None
+        if begun:
+            raise StatementError("this transaction is never committed.", begun.line, "End it with COMMIT.")
+        if job.output and not any(statement.gives_rows for statement in statements):
+            raise OndatraError(
+                f"{job.where('output')}: job {job.name} has an output, but no statement that gives rows.",
+                "Add a SELECT, or a RETURNING clause.",
+            )

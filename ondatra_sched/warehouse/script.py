@@ -1,0 +1,42 @@
+"""Statements that users write in full, for jobs and `sql`, where a model is only a SELECT."""
+
+from collections.abc import Iterator, Mapping
+
+import duckdb
+
+from ondatra_sched.warehouse.session import Row, Session
+
+_BATCH_ROWS = 2048
+_RESULT_VIEW = "_ondatra_result"
+
+Parameters = Mapping[str, object]
+
+
+def check_syntax(session: Session, statement: str) -> bool:
+    """Only parses it. Returns whether it is a query, which can stand in brackets."""
+    with session._our_errors():
+        parsed = session.connection.extract_statements(statement)
+    return [found.type for found in parsed] == [duckdb.StatementType.SELECT]
+
+
+def stream(session: Session, statement: str, parameters: Parameters | None = None) -> Iterator[list[Row]]:
+    """First the columns' names, as a batch of one row; then the rows, a batch at a time."""
+    session.run(statement, parameters or None)
+    yield [tuple(column[0] for column in session.connection.description or ())]
+    while True:
+        with session._our_errors():
+            batch = session.connection.fetchmany(_BATCH_ROWS)
+        if not batch:
+            return
+        yield batch
+
+
+def as_query(session: Session, statement: str, parameters: Parameters | None = None) -> str:
+    """A query for the statement's rows, to be run once. A statement that is no query is run here."""
+    if check_syntax(session, statement) and not parameters:
+        return statement
+    with session._our_errors():
+        session.connection.register(
+            _RESULT_VIEW, session.connection.sql(statement, params=parameters or None)
+        )
+    return f"FROM {_RESULT_VIEW}"
