@@ -49,14 +49,7 @@ class FactsCache:
     def get(self, key: str) -> Facts | None:
         try:
             facts = Facts(**self._saved[key])
-            facts.reads = [
-                FileRead(
-                    Scan(name, tuple(patterns), tuple(map(tuple, options)), wants),
-                    span and tuple(span),
-                    *rest,
-                )  # type: ignore[arg-type]
-                for (name, patterns, options, wants), span, *rest in facts.reads
-            ]
+            facts.reads = [_file_read(*read) for read in self._saved[key]["reads"]]
         except (KeyError, TypeError, ValueError):
             return None
         self._wanted[key] = self._saved[key]
@@ -76,3 +69,9 @@ class FactsCache:
                 write_atomically(
                     self._path, json.dumps({self._context: self._wanted}).encode(), durable=False
                 )
+
+
+def _file_read(scan: list[Any], span: list[int] | None, alias: str, has_alias: bool) -> FileRead:
+    function, patterns, options, wants_filename = scan
+    scanned = Scan(function, tuple(patterns), tuple((name, value) for name, value in options), wants_filename)
+    return FileRead(scanned, (span[0], span[1]) if span else None, alias, has_alias)

@@ -1,16 +1,17 @@
 """The files that a target reads itself."""
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 from ondatra_sched.pipeline.digest import digest
+from ondatra_sched.pipeline.facts import Facts
+from ondatra_sched.pipeline.rewriting import with_relations, without_filename
 from ondatra_sched.pipeline.sources.files.fileset import FileSet, is_unchanged
 from ondatra_sched.pipeline.sources.files.listing import Listing
 from ondatra_sched.pipeline.sources.scan import Scan
+from ondatra_sched.pipeline.target import Target
+from ondatra_sched.pipeline.workspace import Workspace
 from ondatra_sched.warehouse.session import QueryError
-
-if TYPE_CHECKING:
-    from ondatra_sched.pipeline.workspace import Workspace
 
 Result = TypeVar("Result")
 
@@ -19,7 +20,7 @@ class Reading:
     """Looks into the files only where their stamps are not the remembered ones, or their rows are wanted."""
 
     def __init__(
-        self, workspace: "Workspace", listings: dict[Scan, Listing], remembered: dict[str, Any]
+        self, workspace: Workspace, listings: dict[Scan, Listing], remembered: dict[str, Any]
     ) -> None:
         self._workspace = workspace
         self._listings = listings
@@ -68,8 +69,9 @@ class Reading:
     def signatures(self) -> list[str]:
         return [self.files(scan).signature for scan in self._listings]
 
-    def attempt(self, scans: Sequence[Scan], work: Callable[[], Result]) -> Result:
-        """Does `work`, a whole transaction that reads the rows of `scans`, again if they were read wrongly."""
+    def attempt(self, facts: Facts, work: Callable[[], Result]) -> Result:
+        """Does `work`, a whole transaction that reads the files, again if they were read wrongly."""
+        scans = {read.scan: None for read in facts.reads if read.span and read.scan in self}
         for scan in self._listings:
             self.files(scan)
         for scan in scans:
@@ -80,6 +82,20 @@ class Reading:
             except QueryError as error:
                 if not any(self.files(scan).reconsider(error) for scan in scans):
                     raise
+
+    def query(self, target: Target, copies: Mapping[Scan, Target]) -> str:
+        """The target's query, over these files as they are to be read and over `copies` of the others."""
+        reads = target.facts.reads
+        relations = [
+            copies[read.scan].table if read.scan in copies else read.span and self.files(read.scan).relation()
+            for read in reads
+        ]
+        padded = [
+            read for read in reads if read.span and read.scan in self and self.files(read.scan).adds_filename
+        ]
+        return without_filename(
+            self._workspace.session, with_relations(target.text, target.facts, relations), padded
+        )
 
     def confirm(self) -> None:
         for files in self._open.values():

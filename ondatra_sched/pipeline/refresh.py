@@ -10,7 +10,7 @@ from ondatra_sched.pipeline.outcome import Outcome
 from ondatra_sched.pipeline.publish import Publisher, leave_as_it_is
 from ondatra_sched.pipeline.reading import Reading
 from ondatra_sched.pipeline.rebuild import fill_from, replace_table
-from ondatra_sched.pipeline.rewriting import row_wise_query, with_relations, without_filename
+from ondatra_sched.pipeline.rewriting import row_wise_query
 from ondatra_sched.pipeline.sources.files.listing import Listing, list_files
 from ondatra_sched.pipeline.sources.scan import Scan
 from ondatra_sched.pipeline.state import State
@@ -149,8 +149,7 @@ class Refresh:
             self._run.committed(target.key, target.table, before, written)
             return written
 
-        rewritten = {read.scan for read in target.facts.reads if read.span and read.scan in self._reading}
-        written = self._reading.attempt([scan for scan in self._scans if scan in rewritten], transaction)
+        written = self._reading.attempt(target.facts, transaction)
         if action == INCREMENTAL:
             return Outcome(action, reason, written.inserted, written.deleted)
         return Outcome(action, reason, written.fingerprint.rows, before.rows)
@@ -171,25 +170,10 @@ class Refresh:
             state.memory = {"ddl": digest(ddl)}
         return None
 
-    def _query(self) -> str:
-        facts, reading = self._target.facts, self._reading
-        relations = [
-            self._copies[read.scan].table
-            if read.scan in self._copies
-            else read.span and reading.files(read.scan).relation()
-            for read in facts.reads
-        ]
-        padded = [
-            read
-            for read in facts.reads
-            if read.span and read.scan in reading and reading.files(read.scan).adds_filename
-        ]
-        return without_filename(self._session, with_relations(self._target.text, facts, relations), padded)
-
     def _create_view(self) -> Written:
         target = self._target
         self._workspace.catalog.drop(target.key)
-        self._session.run(f"CREATE VIEW {target.table} AS {self._query()}")
+        self._session.run(f"CREATE VIEW {target.table} AS {self._reading.query(target, self._copies)}")
         columns = self._session.columns(target.table)
         if len(self._copies) < len(self._scans):
             fingerprint(self._session, target.table, columns)  # a misread shows only when the files are read
@@ -218,7 +202,9 @@ class Refresh:
                 return write(lambda table: load_all(self._session, table, files, query), True)
             except QueryError:
                 pass  # the query as the user wrote it fails too, and then with the right line
-        return write(lambda table: fill_from(self._session, self._query())(table), False)
+        return write(
+            lambda table: fill_from(self._session, self._reading.query(target, self._copies))(table), False
+        )
 
     def _apply_change(self, changed: list[str], scans: list[Scan]) -> Written:
         target, held = self._target, self._before.held

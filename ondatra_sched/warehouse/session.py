@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import duckdb
 
@@ -45,7 +45,7 @@ class Session:
         # The file has its format by now; the setting would also hold the parser's JSON to an old shape.
         self.run("SET enable_progress_bar = false; SET storage_compatibility_version = 'latest'")
 
-    def __enter__(self) -> "Session":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -131,8 +131,9 @@ def nodes(tree: Any, *, subqueries: bool = True) -> Iterator[Tree]:
             )
 
 
-def copy(tree: Any) -> Any:
-    return marshal.loads(marshal.dumps(tree, 2))  # from version 3 on, shared parts would stay shared
+def copy(tree: Tree) -> Tree:
+    # From version 3 on, shared parts would stay shared.
+    return dict(marshal.loads(marshal.dumps(tree, 2)))
 
 
 def column_ref(*parts: str, alias: str = "") -> Tree:

@@ -7,10 +7,11 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ondatra_sched.pipeline.functions import AGGREGATE
-from ondatra_sched.pipeline.incremental.expressions import of_class
+from ondatra_sched.pipeline.incremental.expressions import joins, of_class
 from ondatra_sched.pipeline.incremental.scope import Place, Scope
+from ondatra_sched.warehouse.changes import NotIncremental
 from ondatra_sched.warehouse.fingerprint import is_plain
-from ondatra_sched.warehouse.syntax import Tree, nodes
+from ondatra_sched.warehouse.syntax import Tree, column_ref, nodes
 
 _REPEATABLE = {
     *("count", "count_star", "count_if", "countif", "min", "max", "bool_and", "bool_or", "bit_and", "bit_or"),
@@ -40,6 +41,27 @@ class Doubts:
 
     def cover(self, expression: Any, depth: int = 0) -> bool:
         return any(self._is_doubtful(node, depth) for node in nodes(expression) if "class" in node)
+
+    def cover_results(self, tree: Tree) -> bool:
+        """Of HAVING and QUALIFY, where an alias may win over the column of that name."""
+        conditions = [tree["having"], tree["qualify"]]
+        names = [ref["column_names"][0].lower() for ref in of_class(conditions, "COLUMN_REF")]
+        return self.cover([conditions, [self._scope.aliases.get(name) for name in names]])
+
+    def cover_using(self, join: Tree) -> bool:
+        names = [name.lower() for name in join["using_columns"]]
+        return any(name in self.joined_names or self.cover(column_ref(name)) for name in names)
+
+    def cover_test(self, test: Tree) -> bool:
+        """Of EXISTS or IN."""
+        inner = test["subquery"]["node"]
+        compared = [test["child"], inner["select_list"]] if test["subquery_type"] == "ANY" else []
+        is_unnamed = of_class(compared, "STAR") or any(
+            join["using_columns"] for join in joins(inner["from_table"])
+        )
+        return bool(self.tested_names and is_unnamed) or self.cover(
+            [compared, inner["from_table"], inner["where_clause"]]
+        )
 
     def _is_doubtful(self, node: Tree, depth: int) -> bool:
         name = node.get("function_name", "").lower()
@@ -80,3 +102,7 @@ class Doubts:
             if not is_exact:
                 return False
         return True
+
+
+def joins_on_doubt() -> NotIncremental:
+    return NotIncremental("it joins on a float sum or on a pick among tied rows")

@@ -75,14 +75,14 @@ class Inputs:
         """`node`, or `tree` in its place, with a query for each leaf and a text for each other slot."""
         if isinstance(node, Union):
             return union([leaf_sql(leaf) for leaf in node.leaves], node.by_name)
-        leaves = {leaf.slot: leaf for leaf in node.leaves}
-        tree = tree or node.tree
+        return self.fill(
+            tree or node.tree, {leaf.slot: leaf_sql(leaf) for leaf in node.leaves} | dict(texts or {})
+        )
+
+    def fill(self, tree: Tree, texts: Mapping[str, str]) -> str:
         if id(tree) not in self._printed:
             self._printed[id(tree)] = (tree, syntax.to_sql(self.session, tree))
-        filled = _SLOT.sub(
-            lambda slot: f"({leaf_sql(leaves[slot[0]]) if slot[0] in leaves else (texts or {})[slot[0]]})",
-            self._printed[id(tree)][1],
-        )
+        filled = _SLOT.sub(lambda slot: f"({texts[slot[0]]})", self._printed[id(tree)][1])
         if len(filled) > _LONGEST_QUERY:
             raise NotIncremental("too many of its subqueries changed at once")
         return filled

@@ -31,7 +31,7 @@ def keys_of(scopes: Scopes, block: Block) -> list[Key]:
     scope, roles = scopes.of(block), scopes.inputs.roles
 
     def usable(expressions: Sequence[Tree]) -> list[Tree]:
-        found = [scope.resolved(e) for e in expressions if not scope.is_ambiguous(e)]
+        found = [scope.resolved(e) for e in expressions]
         return [
             e
             for e in found
@@ -47,7 +47,7 @@ def keys_of(scopes: Scopes, block: Block) -> list[Key]:
         partitions = [usable(window["partitions"]) for window in block.windows]
         inner = [key for key in partitions[0] if all(key in other for other in partitions)]
         if not inner:
-            raise NotIncremental("its windows have no PARTITION BY in common, or that name is shadowed")
+            raise NotIncremental("its windows have no PARTITION BY in common")
     else:
         # What a grouped SELECT gives besides aggregates follows from its GROUP BY, however that is written.
         inner = usable(scope.outputs)
@@ -98,9 +98,7 @@ def _qualified(expression: Any, alias: str) -> Any:
 
 def _over_result(key: Tree, scope: Scope, columns: Sequence[Column]) -> Tree | None:
     outputs = [
-        (scope.resolved(output), column.name)
-        for output, column in zip(scope.outputs, columns, strict=True)
-        if not scope.is_ambiguous(output)
+        (scope.resolved(output), column.name) for output, column in zip(scope.outputs, columns, strict=True)
     ]
 
     def rewritten(node: Any) -> Any:

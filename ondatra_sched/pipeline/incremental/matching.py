@@ -25,7 +25,9 @@ def meeting(tree: Tree, leaf: Leaf) -> Tree:
             join[other] = {**join, "join_type": "SEMI", "left": join[other], "right": met}
             return tree
     parts = conjuncts(tree["where_clause"])
-    test = syntax.copy(subquery_test(next(part for part in parts if holds_slot(part, leaf.slot))))
+    test = syntax.copy(
+        next(test for test in map(subquery_test, parts) if test and holds_slot(test, leaf.slot))
+    )
     next(node for node in nodes(test) if node.get("table_name") == leaf.slot).update(met)
     tree["where_clause"] = conjunction([test, *parts])
     return tree

@@ -44,12 +44,12 @@ def _plan(scopes: Scopes, node: Node, keys_only: bool) -> _Plan | None:
     inputs, touched = scopes.inputs, Touched(scopes, keys_only)
     session = inputs.session
     if lone := lone_keyed_block(scopes, node):
-        block, keys = lone[0], touched.sure_keys(*lone)
+        block, keys = lone[0], touched.certainty.sure_keys(*lone)
         found = touched.key_set(block, keys)
         inner = found.condition([syntax.expression_sql(session, key.inner) for key in keys])
         stale = found.condition([syntax.expression_sql(session, key.outer) for key in keys if key.outer])
         return _Plan(stale, _narrowed(inputs, node, block, inner)) if found.count else None
-    columns, doubt = scopes.columns(node), touched.doubt(node)
+    columns, doubt = scopes.columns(node), touched.certainty.of_result(node)
     sure = [column for position, column in enumerate(columns) if position not in doubt.columns]
     if not sure:
         raise NotIncremental("no key of its GROUP BY, DISTINCT or window is selected")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ondatra_sched.pipeline.incremental.expressions import joins, of_class
+from ondatra_sched.pipeline.incremental.expressions import joins
 from ondatra_sched.pipeline.incremental.inputs import Inputs
 from ondatra_sched.pipeline.incremental.shapes import Block, Leaf, Node, Source
 from ondatra_sched.warehouse import syntax
@@ -105,19 +105,6 @@ class Scope:
             for key, value in node.items()
             if not key.startswith("query_location")
         }
-
-    def is_ambiguous(self, expression: Tree) -> bool:
-        """Whether it uses a name that is both a column and the alias of something else."""
-        for ref in of_class(expression, "COLUMN_REF"):
-            item = self.aliases.get(ref["column_names"][0].lower())
-            is_shadowed = item is not None and item is not expression and self.place(ref["column_names"][:1])
-            if (
-                item
-                and is_shadowed
-                and self.resolved(item) != self.resolved(column_ref(ref["column_names"][0]))
-            ):
-                return True
-        return False
 
     def _expand(self, item: Tree) -> Iterator[Tree]:
         if item["class"] != "STAR":

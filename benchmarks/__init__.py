@@ -1,0 +1,1 @@
+"""Figures, as ratios of whole processes measured side by side. Run them with `python -m benchmarks`."""

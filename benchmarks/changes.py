@@ -1,0 +1,94 @@
+"""First builds and changes on many rows, beside bare DuckDB rebuilding."""
+
+from collections.abc import Iterator
+
+import duckdb
+
+from benchmarks.bench import Bench, Figure, Timing, at_most, faster, side_by_side
+from benchmarks.workloads import CHAIN, CHANGED_ROWS, ROWS_PER_FILE, SENSORS, Large, Workload
+
+BARE = "bare DuckDB"
+MEMORY_LIMIT_MB = 2000
+
+
+def chain(bench: Bench) -> Iterator[Figure]:
+    yield from _workload(bench, CHAIN)
+
+
+def csv(bench: Bench) -> Iterator[Figure]:
+    yield from _workload(bench, CHAIN.with_csv())
+
+
+def sensors(bench: Bench) -> Iterator[Figure]:
+    yield from _workload(bench, SENSORS)
+
+
+def _workload(bench: Bench, workload: Workload) -> Iterator[Figure]:
+    project, name = Large(bench, workload, bench.rows), workload.name
+    ours, bare = side_by_side(3, project.first_build, project.bare)
+    project.check_against()
+    yield at_most(f"{name}: first build", ours, bare, BARE, 1.2)
+
+    ours, bare = side_by_side(3, lambda: add_and_run(project), project.bare)
+    project.check_against()
+    yield faster(f"{name}: {CHANGED_ROWS} new rows", ours, bare, BARE, 10)
+    if project.is_csv:
+        return
+
+    def correct(files: slice, every: int) -> Timing:
+        project.correct(project.files[files], every)
+        return project.run()
+
+    ours, bare = side_by_side(3, lambda: correct(slice(3, 4), ROWS_PER_FILE // CHANGED_ROWS + 1), project.bare)
+    project.check_against()
+    yield faster(f"{name}: {CHANGED_ROWS} rows corrected", ours, bare, BARE, 4)
+
+    few = max(len(project.files) // 20, 1)
+    for label, files, every in (
+        ("5% of the rows, in a few files", slice(few), 1),
+        ("1% of the rows, in every file", slice(None), 100),
+        ("every row", slice(None), 1),
+    ):
+        ours, bare = side_by_side(1, lambda files=files, every=every: correct(files, every), project.bare)
+        project.check_against()
+        yield at_most(f"{name}: {label} corrected", ours, bare, BARE, 1.3)
+    ours, bare = side_by_side(1, lambda: add_and_run(project, bench.rows // 5), project.bare)
+    project.check_against()
+    yield at_most(f"{name}: 20% more rows", ours, bare, BARE, 1.3)
+
+
+def add_and_run(project: Large, count: int = CHANGED_ROWS) -> Timing:
+    project.add(count)
+    return project.run()
+
+
+def tenfold(bench: Bench) -> Iterator[Figure]:
+    timings = []
+    for rows in (bench.rows, bench.rows * 10):
+        project = Large(bench, CHAIN, rows)
+        project.run()
+        project.write("config/memory.sql", f"SET memory_limit = '{MEMORY_LIMIT_MB}MB'")
+        project.run()
+        timings += side_by_side(5, lambda project=project: add_and_run(project))
+    figure = at_most(f"chain: {CHANGED_ROWS} new rows on ten times the rows", timings[1], timings[0], "on one tenth", 3)
+    yield figure._replace(
+        target=f"{figure.target}, within a limit of {MEMORY_LIMIT_MB} MB", met=figure.met and timings[1].megabytes <= MEMORY_LIMIT_MB
+    )
+
+
+def growth(bench: Bench) -> Iterator[Figure]:
+    project = Large(bench, CHAIN, bench.rows)
+    project.run()
+    for _ in range(500):
+        add_and_run(project)
+    warehouse, compacted = project.root / "warehouse.duckdb", project.root / "compacted.duckdb"
+    with duckdb.connect() as connection:
+        connection.execute(
+            f"ATTACH '{warehouse}' AS old (READ_ONLY); ATTACH '{compacted}' AS new (STORAGE_VERSION 'v1.4.0'); "
+            "COPY FROM DATABASE old TO new"
+        )
+    project.bare()
+    project.check_against()
+    ours, theirs = (path.stat().st_size / 1e6 for path in (warehouse, compacted))
+    work = "chain: the warehouse after 500 small ticks"
+    yield Figure(work, f"{ours:.0f} MB", f"compacted {theirs:.0f} MB", f"{ours / theirs:.2f}x", "at most 1.5x", ours <= 1.5 * theirs)

@@ -1,0 +1,205 @@
+"""Projects to measure: their models, their data, and bare DuckDB doing the same work."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+
+from benchmarks.bench import Bench, Timing, backdate
+
+CHANGED_ROWS = 247
+ROWS_PER_FILE = 100_000
+CUSTOMERS = 100_000
+
+
+@dataclass
+class Workload:
+    """`facts` gives rows from a column `i`; `correction` is a REPLACE list that alters one."""
+
+    name: str
+    facts: str
+    correction: str
+    dimensions: dict[str, str]
+    models: dict[str, str]
+
+    def with_csv(self) -> "Workload":
+        models = {name: sql.replace("facts/*.parquet", "facts.csv") for name, sql in self.models.items()}
+        return Workload(f"{self.name} CSV", self.facts, self.correction, self.dimensions, models)
+
+
+CHAIN = Workload(
+    "chain",
+    f"""i AS event_id, (hash(i) % {CUSTOMERS})::INTEGER AS customer_id,
+        TIMESTAMP '2024-01-01' + to_seconds(i * 3) AS happened_at,
+        ['view', 'click', 'purchase', 'refund', 'test'][(hash(i, 1) % 5)::INTEGER + 1] AS kind,
+        ((hash(i, 2) % 50000) / 100)::DECIMAL(10, 2) AS amount""",
+    "(amount + 1)::DECIMAL(10, 2) AS amount",
+    {
+        "customers": f"SELECT range::INTEGER AS customer_id, 'customer ' || range AS name, "
+        f"'region ' || range % 12 AS region FROM range({CUSTOMERS})"
+    },
+    {
+        "raw.events": "SELECT * FROM 'data/facts/*.parquet'",
+        "raw.customers": "SELECT * FROM 'data/customers.parquet'",
+        "staging.events": "SELECT * FROM raw.events WHERE kind <> 'test'",
+        "staging.enriched": "SELECT e.*, c.name, c.region FROM staging.events e JOIN raw.customers c USING (customer_id)",
+        "mart.by_day": "SELECT happened_at::DATE AS day, region, count(*) AS events, sum(amount) AS revenue "
+        "FROM staging.enriched GROUP BY ALL",
+        "mart.by_customer": "SELECT customer_id, count(*) AS events, sum(amount) AS revenue, "
+        "max(happened_at) AS last_at FROM staging.enriched GROUP BY customer_id",
+        "mart.latest": "SELECT * FROM staging.enriched "
+        "QUALIFY row_number() OVER (PARTITION BY customer_id ORDER BY happened_at DESC) = 1",
+    },
+)
+
+# Another shape: text keys, floats, outer and anti joins, a window over every row, a union, stacked CTEs.
+SENSORS = Workload(
+    "sensors",
+    """'device-' || lpad((i // 500 * 7919 % 40000)::VARCHAR, 9, '0') AS device, i AS sequence,
+        DATE '2025-01-01' + (i // 30000)::INTEGER AS day, (hash(i) % 4000) / 64 AS reading,
+        CASE WHEN hash(i, 1) % 50 = 0 THEN 'fault ' || hash(i, 2) % 9 END AS fault""",
+    "reading + 0.5 AS reading",
+    {
+        "devices": "SELECT 'device-' || lpad(range::VARCHAR, 9, '0') AS device, 'site ' || range % 700 AS site FROM range(39000)",
+        "retired": "SELECT 'device-' || lpad((range * 37)::VARCHAR, 9, '0') AS device FROM range(1000)",
+    },
+    {
+        "raw.readings": "SELECT * FROM 'data/facts/*.parquet'",
+        "staging.live": "SELECT r.*, d.site FROM raw.readings r LEFT JOIN 'data/devices.parquet' d USING (device) "
+        "WHERE NOT EXISTS (FROM 'data/retired.parquet' x WHERE x.device = r.device)",
+        "staging.steps": "SELECT device, sequence, reading - lag(reading) OVER (PARTITION BY device ORDER BY sequence) AS step "
+        "FROM staging.live",
+        "mart.alarms": "SELECT device, 'jump' AS why FROM staging.steps WHERE abs(step) > 60 "
+        "UNION ALL SELECT DISTINCT device, fault FROM staging.live WHERE fault IS NOT NULL",
+        "mart.sites": "WITH daily AS (SELECT site, day, median(reading) AS typical, count(DISTINCT device) AS devices "
+        "FROM staging.live GROUP BY ALL) SELECT day, max(typical) AS highest, sum(devices) AS devices FROM daily GROUP BY day",
+    },
+)
+
+
+class Project:
+    def __init__(self, bench: Bench, name: str, models: dict[str, str]) -> None:
+        self.bench = bench
+        self.root = bench.folder(name)
+        self.models = models
+        for model, sql in models.items():
+            self.write(f"models/{model.replace('.', '/')}.sql", sql)
+        schemas = sorted({model.split(".")[0] for model in models})
+        statements = [f"CREATE SCHEMA {schema}" for schema in schemas]
+        statements += [f"CREATE TABLE {model} AS {sql}" for model, sql in models.items()]
+        script = f"import duckdb\nc = duckdb.connect('bare.duckdb')\nfor s in {statements!r}: c.execute(s)\nc.close()"
+        self.write("bare.py", script)
+
+    def write(self, name: str, text: str, mode: str = "w") -> None:
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with open(path, mode) as file:
+            file.write(text)
+        backdate(path)
+
+    def copy_to(self, name: str, query: str) -> Path:
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with duckdb.connect() as connection:
+            connection.execute(f"COPY ({query}) TO '{path}'")
+        backdate(path)
+        return path
+
+    def run(self) -> Timing:
+        return self.bench.ours(self.root)
+
+    def first_build(self) -> Timing:
+        (self.root / "warehouse.duckdb").unlink(missing_ok=True)
+        shutil.rmtree(self.root / ".ondatra", ignore_errors=True)
+        return self.run()
+
+    def bare(self) -> Timing:
+        (self.root / "bare.duckdb").unlink(missing_ok=True)
+        return self.bench.snippet("import bare", self.root)
+
+    def check_against(self, database: Path | None = None) -> None:
+        """No time counts unless the rows agree."""
+        with duckdb.connect() as connection:
+            connection.execute(f"ATTACH '{self.root}/warehouse.duckdb' AS ours (READ_ONLY)")
+            connection.execute(f"ATTACH '{database or self.root / 'bare.duckdb'}' AS theirs (READ_ONLY)")
+            for model in self.models:
+                ours, theirs = (_summary(connection, f"{side}.{model}") for side in ("ours", "theirs"))
+                if ours != theirs:
+                    raise SystemExit(f"{model} differs from that in {database or 'bare DuckDB'}: {ours}, {theirs}")
+
+
+def _summary(connection: duckdb.DuckDBPyConnection, table: str) -> object:
+    values = ", ".join(
+        f"round({name}, 3)" if kind == "DOUBLE" else name
+        for name, kind, *_ in connection.execute(f"DESCRIBE {table}").fetchall()
+    )
+    return connection.execute(f"SELECT count(*), sum(hash(hash({values}))) FROM {table}").fetchall()
+
+
+class Large(Project):
+    def __init__(self, bench: Bench, workload: Workload, rows: int) -> None:
+        super().__init__(bench, "large", workload.models)
+        self.workload = workload
+        self.is_csv = workload.name.endswith("CSV")
+        self.rows = 0
+        self.files: list[Path] = []
+        for name, query in workload.dimensions.items():
+            self.copy_to(f"data/{name}.parquet", query)
+        while self.rows < rows:
+            self.add(rows if self.is_csv else ROWS_PER_FILE)
+
+    def add(self, count: int = CHANGED_ROWS) -> None:
+        query = f"SELECT {self.workload.facts} FROM range({self.rows}, {self.rows + count}) t(i)"
+        if not self.is_csv:
+            self.files.append(self.copy_to(f"data/facts/{len(self.files):05}.parquet", query))
+        elif self.rows:
+            self.write("data/facts.csv", self.copy_to("tail.csv", query).read_text().partition("\n")[2], "a")
+        else:
+            self.copy_to("data/facts.csv", query)
+        self.rows += count
+
+    def correct(self, files: list[Path], every: int) -> None:
+        for path in files:
+            changed = f"SELECT * REPLACE ({self.workload.correction}) FROM old WHERE file_row_number % {every} = 0"
+            query = (
+                f"WITH old AS (SELECT *, file_row_number FROM '{path}') SELECT * EXCLUDE (file_row_number) "
+                f"FROM ({changed} UNION ALL FROM old WHERE file_row_number % {every} <> 0) ORDER BY file_row_number"
+            )
+            self.copy_to("corrected.parquet", query).replace(path)
+
+
+class Small(Project):
+    """Chains of `depth` models, each over `files` small CSVs of its own."""
+
+    def __init__(self, bench: Bench, models: int, files: int = 1, depth: int = 5, columns: int = 0, name: str = "small") -> None:
+        steps = (
+            "SELECT * FROM {0} WHERE amount > 1",
+            "SELECT a.*, b.amount AS previous FROM {0} a LEFT JOIN {1} b ON a.id = b.id + 1",
+            "SELECT * EXCLUDE (previous) REPLACE (coalesce(previous, 0) + amount AS amount) FROM {0}",
+            "SELECT min(id) AS id, shop, (sum(amount) % 1000)::BIGINT AS amount FROM {0} GROUP BY shop",
+        )
+        queries = {}
+        for number in range(models):
+            chain, step = divmod(number, depth)
+            source = f"raw.source{chain}"
+            if step:
+                queries[f"mart.model{number}"] = steps[(step - 1) % len(steps)].format(list(queries)[-1], source)
+            else:
+                queries[source] = f"SELECT * FROM 'data/{chain}/*.csv'"
+        super().__init__(bench, name, queries)
+        header = "id,shop,amount" + "".join(f",extra{n}" for n in range(columns))
+        self._padding = ",7" * columns
+        self._next_id = files * 100
+        for chain in range(-(-models // depth)):
+            for file in range(files):
+                lines = [self._line(number) for number in range(file * 100, file * 100 + 100)]
+                self.write(f"data/{chain}/{file:04}.csv", header + "\n" + "".join(lines))
+
+    def change_one_file(self) -> Timing:
+        self._next_id += 1
+        self.write("data/0/0000.csv", self._line(self._next_id), "a")
+        return self.run()
+
+    def _line(self, number: int) -> str:
+        return f"{number},shop {number % 17},{number * 31 % 97}{self._padding}\n"

@@ -1,0 +1,42 @@
+"""The DAG as data, for showing it."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ondatra_sched.pipeline.maintenance import why_not_incremental
+from ondatra_sched.pipeline.models import Model
+from ondatra_sched.pipeline.target import query_target
+from ondatra_sched.pipeline.workspace import Workspace, open_workspace
+from ondatra_sched.project.layout import Layout
+from ondatra_sched.runs.snapshot import Watch
+
+
+class Overview(NamedTuple):
+    name: str
+    kind: str
+    path: str
+    needs: list[str]
+    not_incremental: str  # why, or empty if it can be maintained
+
+
+def overview(layout: Layout, database: str, note: Callable[[str], None]) -> list[Overview]:
+    with open_workspace(layout, database, Watch(layout, database), write=False, note=note) as workspace:
+        models = workspace.graph.models
+        return [
+            Overview(
+                model.name,
+                model.kind,
+                model.path,
+                [models[key].name for key in model.needs],
+                _why_not(workspace, model),
+            )
+            for model in models.values()
+        ]
+
+
+def _why_not(workspace: Workspace, model: Model) -> str:
+    if model.error:
+        return workspace.environment.redact(model.error.message.splitlines()[0])
+    if model.is_python:
+        return "a Python source" if model.kind == "table" else ""
+    return why_not_incremental(workspace, query_target(model))
