@@ -3,6 +3,7 @@
 import re
 
 from ondatra_sched.errors import OndatraError, nearest_hint
+from ondatra_sched.project.durations import DURATION_HINT, seconds_in
 from ondatra_sched.project.layout import SETTINGS_FILE, Layout
 from ondatra_sched.project.settings import PIPELINE, Alerts, Connection, Job, Policy, Settings
 from ondatra_sched.project.text import read_text
@@ -12,8 +13,6 @@ MAX_RETRIES = 10
 MAX_TIMEOUT_DAYS = 30
 OUTPUT_SUFFIXES = (".csv", ".parquet", ".json")
 
-_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-_SPAN = r"([0-9]+(?:\.[0-9]+)?) *([smhd]) *"
 _NAME = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
 _RESERVED = rf"(?i){PIPELINE}|con|prn|aux|nul|com\d|lpt\d"  # Windows keeps the others for devices
 _JOB_KEYS = ("cron", "script", "sql", "args", "connection", "output", "transaction")
@@ -83,10 +82,10 @@ def _timeout(table: Table) -> float | None:
     text = table.text("timeout", "30m")
     if not text:
         return None
-    if not re.fullmatch(f" *(?:{_SPAN})+", text.lower()):
-        raise table.mistake("timeout", f"is {text!r}, not a duration", 'Write "90s", "30m", "1h30m" or "2d".')
-    seconds = sum(float(count) * _UNIT_SECONDS[unit] for count, unit in re.findall(_SPAN, text.lower()))
-    if not 0 < seconds <= MAX_TIMEOUT_DAYS * _UNIT_SECONDS["d"]:
+    seconds = seconds_in(text)
+    if seconds is None:
+        raise table.mistake("timeout", f"is {text!r}, not a duration", DURATION_HINT)
+    if not 0 < seconds <= MAX_TIMEOUT_DAYS * 86400:
         raise table.mistake("timeout", f"is {text!r}", f'Choose above 0 and up to "{MAX_TIMEOUT_DAYS}d".')
     return seconds
 

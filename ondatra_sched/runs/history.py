@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.layout import Layout
+from ondatra_sched.project.settings import PIPELINE, load_settings
 from ondatra_sched.runs.history_file import (
     ERRORS,
     INTERRUPTED,
@@ -68,6 +69,9 @@ class ModelRun(NamedTuple):
     deleted: int
     ms: int
 
+    def as_json(self) -> dict[str, Any]:
+        return {"name": self.model, **{field: getattr(self, field) for field in self._fields[1:]}}
+
 
 class JobHistory(NamedTuple):
     run_count: int = 0
@@ -103,6 +107,12 @@ def job_names(layout: Layout) -> list[str]:
     return [row[0] for row in _query(layout, "SELECT job FROM jobs ORDER BY job")]
 
 
+def require_job(layout: Layout, job: str) -> None:
+    """A job is known from its runs, even after it has left `ondatra.toml`."""
+    if job != PIPELINE and job not in job_names(layout):
+        load_settings(layout).job(job)
+
+
 def list_runs(
     layout: Layout, job: str | None = None, *, failed: bool = False, limit: int = NO_LIMIT
 ) -> list[Run]:
@@ -125,7 +135,7 @@ def list_model_runs(
         layout,
         f"SELECT {_RUN_COLUMNS}, model_runs.* FROM runs CROSS JOIN model_runs ON run_id = id AND model = ? "
         "WHERE NOT ? OR action IN ('failed', 'blocked') ORDER BY id DESC LIMIT ?",
-        model,
+        model if "." in model else f"main.{model}",
         failed,
         limit,
     )

@@ -87,7 +87,8 @@ class Transcript(Observer):
         return self._outlet.error(error)
 
     def _describe(self, result: ModelResult) -> str:
-        line = f"{result.name:<{self._width}}  {result.action:<11}  {row_counts(result):<9}  {result.reason}"
+        rows = row_counts(result.inserted, result.deleted)
+        line = f"{result.name:<{self._width}}  {result.action:<11}  {rows:<9}  {result.reason}"
         return "\n".join((line, *(f"warning: {text}" for text in result.warnings))).replace("\n", "\n    ")
 
     def _show(self, text: str, *, is_work: bool) -> None:
@@ -114,8 +115,8 @@ class Transcript(Observer):
             append_to_log(self._layout, self._job, text)
 
 
-def row_counts(result: ModelResult) -> str:
-    return " ".join(f"{sign}{rows}" for sign, rows in (("+", result.inserted), ("-", result.deleted)) if rows)
+def row_counts(inserted: int, deleted: int) -> str:
+    return " ".join(f"{sign}{rows}" for sign, rows in (("+", inserted), ("-", deleted)) if rows)
 
 
 def counted(count: int, noun: str) -> str:

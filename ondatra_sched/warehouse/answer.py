@@ -64,7 +64,7 @@ def attach_tables(
         shape = literal(json.dumps([dict(session.columns(f"FROM {target}"))]))
         waiting = iter(rows)
         while batch := list(islice(waiting, _ROWS_PER_INSERT)):
-            records = f"from_json_strict({literal(json.dumps(batch))}, {shape})"
+            records = f"from_json({literal(json.dumps(batch))}, {shape})"
             session.run(f"INSERT INTO {target} SELECT unnest({records}, max_depth := 2)")
 
 
