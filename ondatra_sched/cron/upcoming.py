@@ -1,0 +1,58 @@
+"""When cron would fire, clock changes included. The only croniter.
+
+A "wall" time is what the clock shows, as seconds since the epoch read as if in UTC.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from datetime import UTC, datetime
+
+from croniter import croniter
+
+from ondatra_sched.cron.expression import Cron
+from ondatra_sched.cron.zone import Zone
+
+_LONGEST_REPEAT = 3 * 3600  # cron takes a larger jump for a correction of the clock
+_YEARS_TO_SEARCH = 50  # 29 February on a given weekday can be 40 years away
+
+
+def upcoming(cron: Cron, after: float, zone: Zone) -> Iterator[int]:
+    """The instants later than `after`, without end."""
+    next_wall = _wall_finder(cron)
+    cursor = int(after)
+    offset = zone.offset(cursor)
+    while True:
+        slot = next_wall(cursor + offset) - offset
+        change = next((found for found in zone.changes(cursor, slot) if found.after != offset), None)
+        if change is None:
+            if not (cron.is_fixed_time and _is_second_pass(slot, zone)):
+                yield slot
+            cursor = slot
+            continue
+        cursor, offset = change.at - 1, change.after
+        if cron.is_fixed_time and slot < change.at + change.after - change.before:
+            yield change.at  # the clock jumped over it
+            cursor = change.at
+
+
+def _is_second_pass(slot: int, zone: Zone) -> bool:
+    changes = zone.changes(slot - _LONGEST_REPEAT, slot)
+    return any(slot < change.at + change.before - change.after for change in changes)
+
+
+def _wall_finder(cron: Cron) -> Callable[[int], int]:
+    """croniter gets bare lists and one day rule at a time, since it reads ranges and stars its own way."""
+
+    def listed(values: Iterable[int] | None) -> str:
+        return ",".join(map(str, values)) if values else "*"
+
+    finders = []
+    for rule in cron.day_rules:
+        fields = (cron.minute.values, cron.hour.values, rule.of_month, cron.month.values, rule.of_week)
+        text = " ".join(map(listed, fields))
+        finders.append(croniter(text, day_or=False, max_years_between_matches=_YEARS_TO_SEARCH))
+
+    def next_wall(wall: int) -> int:
+        start = datetime.fromtimestamp(wall, UTC)
+        return min(int(finder.get_next(float, start)) for finder in finders)
+
+    return next_wall
