@@ -6,19 +6,24 @@ from typing import Any
 
 from ondatra_sched.errors import WRONG_USAGE, OndatraError
 from ondatra_sched.project.layout import find_layout
-from ondatra_sched.project.settings import PIPELINE
+from ondatra_sched.project.settings import PIPELINE, load_settings
 from ondatra_sched.runs import history
-from ondatra_sched.runs.history_file import INTERRUPTED
-from ondatra_sched.runs.outlet import Outlet
+from ondatra_sched.runs.history_file import FAILED, INTERRUPTED, OK
+from ondatra_sched.runs.outlet import Outlet, PlainOutlet
+from ondatra_sched.runs.turn import reading_turn
 
 Json = dict[str, Any]
 
 
 class Project:
-    """The project in the folder `path`, or else the nearest at or above the working directory."""
+    """The project in the folder `path`, or else the nearest at or above the working directory.
 
-    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+    Unless `quiet`, it says on stderr what it waits for, and why a run stopped.
+    """
+
+    def __init__(self, path: str | os.PathLike[str] | None = None, *, quiet: bool = False) -> None:
         self.layout = find_layout(None if path is None else os.fspath(path))
+        self._outlet = Outlet() if quiet else PlainOutlet(report=False)
 
     def __repr__(self) -> str:
         return f"Project({self.layout.root!r})"
@@ -36,7 +41,7 @@ class Project:
         from ondatra_sched.runner import Runner, request_for
 
         request = request_for(job, _names(models), full, _names(reset), dry_run)
-        outcome = Runner(self.layout, job, Outlet(), request).run()
+        outcome = Runner(self.layout, job, self._outlet, request).run()
         if outcome.status == INTERRUPTED:
             raise KeyboardInterrupt
         return outcome.as_json()
@@ -73,6 +78,35 @@ class Project:
         if job is not None:
             history.require_job(self.layout, job)
         return [run.as_json() for run in history.list_runs(self.layout, job, failed=failed, limit=limit)]
+
+    def verify(self, *models: str) -> Json:
+        """Compares each table with a fresh rebuild, changing nothing."""
+        from ondatra_sched.pipeline.verify import verify
+
+        with reading_turn(self.layout, self._outlet.note):
+            verdicts = verify(self.layout, load_settings(self.layout).database, models, self._outlet.note)
+        is_right = all(found.verdict not in ("different", "failed") for found in verdicts)
+        return {"status": OK if is_right else FAILED, "models": [vars(found) for found in verdicts]}
+
+    def graph(self) -> list[Json]:
+        """The models, each after those that it depends on."""
+        from ondatra_sched.pipeline.overview import overview
+
+        with reading_turn(self.layout, self._outlet.note):
+            models = overview(self.layout, load_settings(self.layout).database, self._outlet.note)
+        last_actions = history.last_actions(self.layout)
+        return [
+            {
+                "name": model.name,
+                "kind": model.kind,
+                "path": model.path,
+                "depends_on": model.needs,
+                "last_action": last_actions.get(model.name),
+                "incremental": not model.not_incremental,
+                "reason": model.not_incremental or None,
+            }
+            for model in models
+        ]
 
 
 def _names(given: str | Sequence[str]) -> Sequence[str]:

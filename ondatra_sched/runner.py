@@ -18,7 +18,7 @@ from ondatra_sched.runs.outlet import Outlet
 from ondatra_sched.runs.recording import Recording
 from ondatra_sched.runs.snapshot import idle_report
 from ondatra_sched.runs.transcript import Transcript, duration
-from ondatra_sched.runs.turn import Queue, wait_for
+from ondatra_sched.runs.turn import Queue, reading_turn, wait_for
 from ondatra_sched.schedule.firing import Firing, repair_if_moved
 
 if TYPE_CHECKING:
@@ -186,9 +186,7 @@ class Runner:
         return Outcome.of_models(run_pipeline(self.layout, settings.database, request, self.transcript))
 
     def _rehearse(self) -> Outcome:
-        with warehouse_lock(self.layout, shared=True) as turn:
-            if self.job == PIPELINE and turn.was_ever_taken():
-                wait_for(turn, self.transcript.note)
+        with reading_turn(self.layout, self.transcript.note):
             outcome = self._work(self.settings())
         self.transcript.line("dry run: nothing was changed")
         return outcome

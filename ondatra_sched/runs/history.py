@@ -12,6 +12,7 @@ from ondatra_sched.runs.history_file import (
     ERRORS,
     INTERRUPTED,
     KILLED,
+    OK,
     RUNNING,
     SKIPPED,
     Error,
@@ -21,6 +22,7 @@ from ondatra_sched.runs.history_file import (
     open_history,
 )
 from ondatra_sched.runs.lock import is_running
+from ondatra_sched.runs.report import SKIP
 
 RECENT_RUNS = 20
 NO_LIMIT = -1
@@ -141,6 +143,14 @@ def list_model_runs(
     )
     width = len(Run._fields)
     return [(_run(layout, row[:width]), ModelRun(*row[width:])) for row in rows]
+
+
+def last_actions(layout: Layout) -> dict[str, str]:
+    """By model. After an idle tick, that is a skip for each."""
+    # Beside max(), SQLite takes the other columns from the row that holds the maximum.
+    latest = _query(layout, "SELECT model, action, max(run_id) FROM model_runs GROUP BY model")
+    idle = _runs(layout, "job = ? AND idle AND whole AND status = ?", 1, PIPELINE, OK)
+    return {model: SKIP if idle and idle[0].id > run_id else action for model, action, run_id in latest}
 
 
 def all_model_runs(layout: Layout) -> list[ModelRun]:

@@ -3,7 +3,7 @@
 from ondatra_sched import TYPE_CHECKING
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.layout import Layout
-from ondatra_sched.runs.lock import Lock, is_running, job_lock
+from ondatra_sched.runs.lock import Lock, is_running, job_lock, warehouse_lock
 from ondatra_sched.runs.transcript import duration
 
 if TYPE_CHECKING:
@@ -21,6 +21,14 @@ def wait_for(lock: Lock, note: "Callable[[str], None]", patience: float = float(
             f"Another run has held the lock for more than {duration(patience)}.",
             "See `ondatrasql history`, and stop that run.",
         )
+
+
+def reading_turn(layout: Layout, note: "Callable[[str], None]") -> Lock:
+    """Waits until no run is writing to the warehouse. Use it in a `with`."""
+    turn = warehouse_lock(layout, shared=True)
+    if turn.was_ever_taken():
+        wait_for(turn, note)
+    return turn
 
 
 class Queue:

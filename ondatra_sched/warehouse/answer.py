@@ -76,7 +76,7 @@ def _as_json(column: Column) -> str:
         )
         spelt = f"to_json({iso})"
     elif is_number(column) and column.type not in ("FLOAT", "DOUBLE"):
-        spelt = value
+        spelt = f"regexp_replace({value}::VARCHAR, '^(-?)[.]', '\\10.')"  # JSON has no .5
     elif is_number(column) or column.type == "BOOLEAN" or _NESTED_TYPE.fullmatch(column.type):
         spelt = f"to_json({value})"
     else:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 import duckdb
 
 from ondatra_sched.warehouse.session import Row, Session
+from ondatra_sched.warehouse.syntax import code_tokens
 
 _BATCH_ROWS = 2048
 _RESULT_VIEW = "_ondatra_result"
@@ -13,7 +14,7 @@ Parameters = Mapping[str, object]
 
 
 def check_syntax(session: Session, statement: str) -> bool:
-    """Only parses it. Returns whether it is a query, which can stand in brackets."""
+    """Only parses it. Returns whether it is one SELECT."""
     with session._our_errors():
         parsed = session.connection.extract_statements(statement)
     return [found.type for found in parsed] == [duckdb.StatementType.SELECT]
@@ -33,7 +34,13 @@ def stream(session: Session, statement: str, parameters: Parameters | None = Non
 
 def as_query(session: Session, statement: str, parameters: Parameters | None = None) -> str:
     """A query for the statement's rows, to be run once. A statement that is no query is run here."""
-    if check_syntax(session, statement) and not parameters:
+    is_query = check_syntax(session, statement)
+    if is_query and any(token.word == "RETURNING" for token in code_tokens(statement)):
+        # A WITH that changes a table cannot stand in brackets.
+        table = session.scratch_name()
+        session.run(f"CREATE TEMP TABLE {table} AS {statement}", parameters or None)
+        return f"FROM {table}"
+    if is_query and not parameters:
         return statement
     with session._our_errors():
         session.connection.register(

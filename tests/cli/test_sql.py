@@ -1,0 +1,110 @@
+import json
+from decimal import Decimal
+
+import pytest
+
+from tests.runs.ticks import open_gate, printed, start, start_at_gate
+
+
+@pytest.fixture
+def built(project):
+    project.model("sales", "FROM (VALUES (1, 'north', 10), (2, '=cmd()', -5), (3, NULL, 7)) t(id, region, n)")
+    project.run()
+    return project
+
+
+def test_a_table(built):
+    assert built.cli("sql", "FROM sales ORDER BY id; -- all").stdout.splitlines() == [
+        "id  region   n",
+        " 1  north   10",
+        " 2  =cmd()  -5",
+        " 3  NULL     7",
+        "(3 rows)",
+    ]
+
+
+def test_a_long_table_says_that_it_is_cut(project):
+    assert "the first 1,000 rows" in project.cli("sql", "FROM range(1_000_000_000_000)").stdout
+
+
+def test_csv_keeps_formulas_as_text(built):
+    done = built.cli("sql", "FROM sales ORDER BY id", "--format", "csv")
+    assert done.stdout == "id,region,n\n1,north,10\n2,'=cmd(),-5\n3,,7\n"
+
+
+def test_json_is_valid_and_loses_nothing(project):
+    query = """SELECT 1234567890123456.78 AS d, 0.5 AS half, 'nan'::DOUBLE AS nan,
+        ['inf'::DOUBLE] AS l, NULL AS z, 'NaN "é"' AS "a""b", TIMESTAMPTZ '2027-01-02 03:04:05+00' AS t,
+        {x: true} AS s, 0.25::DECIMAL(2, 2) AS q"""
+    done = project.cli("sql", query, "--format", "json", env={"TZ": "UTC"})
+    assert json.loads(done.stdout, parse_float=Decimal, parse_constant=pytest.fail) == [
+        {
+            "d": Decimal("1234567890123456.78"),
+            "half": Decimal("0.5"),
+            "nan": "NaN",
+            "l": ["Infinity"],
+            "z": None,
+            'a"b': 'NaN "é"',
+            "t": "2027-01-02T03:04:05+00:00",
+            "s": {"x": True},
+            "q": Decimal("0.25"),
+        }
+    ]
+    assert printed(project.cli("sql", "SELECT 1 WHERE false", "--json")) == []
+
+
+@pytest.mark.parametrize("form", ["table", "csv", "json"])
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("SHOW TABLES", "sales"),
+        ("PIVOT sales ON region USING sum(n)", "north"),
+        ("EXPLAIN FROM sales", "sales"),
+    ],
+)
+def test_statements_that_are_no_plain_select(built, form, query, expected):
+    assert expected in built.cli("sql", query, "--format", form).stdout
+
+
+def test_it_cannot_write(built):
+    done = built.cli("sql", "DELETE FROM sales")
+    assert (done.returncode, "only reads" in done.stderr, len(built.rows("sales"))) == (1, True, 3)
+
+
+def test_it_has_the_macros_and_the_root_of_the_project(built):
+    built.write("config/macros.sql", "CREATE MACRO twice(x) AS 2 * x;")
+    built.write("data/n.csv", "n\n21\n")
+    done = built.cli("sql", "SELECT twice(n) AS n FROM 'data/n.csv'", "--json", cwd=built.root / "models")
+    assert printed(done) == [{"n": 42}]
+
+
+def test_before_the_first_run_it_says_so_and_creates_nothing(project):
+    done = project.cli("sql", "FROM sales")
+    assert (done.returncode, "ondatrasql run" in done.stderr) == (1, True)
+    assert [path.name for path in project.root.iterdir()] == ["models"]
+
+
+def test_the_history_as_tables(project):
+    project.model("a", "SELECT 1 AS n")
+    project.cli("run")
+    query = """SELECT model, action, inserted, typeof(r.finished_at) AS kind, run_count, next_run
+        FROM ondatra.model_runs JOIN ondatra.runs r ON id = run_id JOIN ondatra.jobs USING (job)"""
+    assert printed(project.cli("sql", query, "--json")) == [
+        {
+            "model": "main.a",
+            "action": "rebuild",
+            "inserted": 1,
+            "kind": "TIMESTAMP WITH TIME ZONE",
+            "run_count": 1,
+            "next_run": None,
+        }
+    ]
+
+
+def test_it_waits_for_a_run_unless_it_asks_only_of_the_history(project):
+    run = start_at_gate(project, "run")
+    assert printed(project.cli("sql", "SELECT status FROM ondatra.runs", "--json")) == [{"status": "running"}]
+    query = start(project, "sql", "FROM gate", "--format", "csv")
+    assert "waiting" in query.stderr.readline()
+    open_gate(project, run)
+    assert query.communicate(timeout=60)[0] == "n\n1\n"

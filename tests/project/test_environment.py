@@ -1,0 +1,47 @@
+import pytest
+
+from ondatra_sched.errors import OndatraError
+from ondatra_sched.project.environment import Environment
+
+
+def environment(project, text, **shell):
+    project.write(".env", text)
+    return Environment(project.layout, shell)
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("\ufeffA=1\r\n", "1"),
+        ("export A = two words  # why", "two words"),
+        ("A=p#ss=$x", "p#ss=$x"),
+        ("A='  # kept \\n'", "  # kept \\n"),
+        ('A="one\\ntwo \\"q\\""', 'one\ntwo "q"'),
+        ('A="one\ntwo"\n\n', "one\ntwo"),
+        ("A=\nB=1", ""),
+        ("A=1\nA=2", "2"),
+    ],
+)
+def test_the_forms_of_a_value(project, text, value):
+    assert environment(project, text).get("A") == value
+
+
+def test_a_bad_line_is_named_but_not_shown(project):
+    with pytest.raises(OndatraError, match=r"^\.env:2: ") as raised:
+        environment(project, "A=1\nB='s3cr3t\nC=3")
+    assert "s3cr3t" not in str(raised.value)
+    assert Environment(project.layout, {}, strict=False).from_file == {"A": "1", "C": "3"}
+
+
+def test_the_shell_wins_and_an_unset_name_is_an_error(project):
+    found = environment(project, "A=file", A="shell")
+    assert found.expand("${A}", "x:1") == "shell"
+    with pytest.raises(OndatraError, match=r"x:1: \$\{B\} is not set"):
+        found.expand("${B}", "x:1")
+
+
+def test_a_value_in_a_url_is_encoded_and_redacted_in_either_form(project):
+    found = environment(project, "PASSWORD=p@ss/w:rd")
+    url = found.expand("postgresql://u:${PASSWORD}@h", "x")
+    assert url == "postgresql://u:p%40ss%2Fw%3Ard@h"
+    assert found.redact(f"{url} p@ss/w:rd") == "postgresql://u:${PASSWORD}@h ${PASSWORD}"
