@@ -5,12 +5,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import changes, ticks
+from benchmarks import changes, peers, ticks, tpch
 from benchmarks.bench import Bench, Figure
 
 SECTIONS = {
     section.__name__: section
-    for section in (ticks.idle, ticks.small, changes.chain, changes.csv, changes.sensors, changes.tenfold, changes.growth)
+    for section in (ticks.idle, ticks.small, changes.chain, changes.csv, changes.sensors, changes.tenfold, changes.growth, tpch.tpch, peers.peers)
 }
 
 

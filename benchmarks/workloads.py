@@ -86,7 +86,7 @@ class Project:
         for model, sql in models.items():
             self.write(f"models/{model.replace('.', '/')}.sql", sql)
         schemas = sorted({model.split(".")[0] for model in models})
-        statements = [f"CREATE SCHEMA {schema}" for schema in schemas]
+        statements = [f"CREATE SCHEMA IF NOT EXISTS {schema}" for schema in schemas]
         statements += [f"CREATE TABLE {model} AS {sql}" for model, sql in models.items()]
         script = f"import duckdb\nc = duckdb.connect('bare.duckdb')\nfor s in {statements!r}: c.execute(s)\nc.close()"
         self.write("bare.py", script)

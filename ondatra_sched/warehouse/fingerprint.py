@@ -11,6 +11,7 @@ _HASHED_WELL = {
     *("DATE", "TIME", "TIMESTAMP", "TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP_NS", "TIMESTAMP WITH TIME ZONE"),
 }
 FLOATS = {"FLOAT", "DOUBLE"}
+_BYTEWISE = 'COLLATE "binary"'
 
 
 class Fingerprint(NamedTuple):
@@ -45,7 +46,7 @@ def _hashable(value: str, type_name: str) -> str:
     text = value if type_name == "VARCHAR" else f"CAST({value} AS VARCHAR)"
     # hash() reads text in words of 8 bytes, and a change in the last byte of one word can cancel
     # one in the next: 16-digit numbers collide. A second look, half a word along, settles it.
-    return f"encode({text}), CASE WHEN strlen({text}) > 12 THEN encode('....' || {text}) END"
+    return f"{text} {_BYTEWISE}, concat('....', {text}) {_BYTEWISE}"
 
 
 def fingerprint(session: Session, relation: str, columns: Sequence[Column]) -> Fingerprint:

@@ -61,6 +61,16 @@ LOCAL = [
     "LEFT JOIN (SELECT k, sum(v / 2) * 2 AS total FROM {b} z GROUP BY k) y USING (k)",
     "SELECT x.k, y.g, y.v, x.s FROM {a} x JOIN (SELECT *, row_number() OVER (PARTITION BY k ORDER BY v, g, s) n "
     "FROM {b} z) y ON x.k = y.k AND y.n = 1",
+    "SELECT k, g, min(v) AS v, max(s) FILTER (v > {n}) AS s FROM {a} x GROUP BY 2, k",
+    "SELECT x.k, count(y.v) AS g, count_if(x.v > {n}) AS v, y.s FROM {a} x JOIN {b} y USING (k, g) GROUP BY ALL",
+    "SELECT 1 AS k, g, sum(v) AS v, s FROM {a} x GROUP BY g, s",
+    "SELECT k, g, min(v) AS v, max(s) AS s FROM {a} x GROUP BY k, g, v % 2",
+    "SELECT * FROM {a} x QUALIFY rank() OVER (PARTITION BY g ORDER BY v DESC NULLS FIRST) < 3",
+    "SELECT k, g, row_number() OVER (PARTITION BY g ORDER BY v, k, s)::INT AS v, s FROM {a} x QUALIFY v <= 2",
+    "SELECT k, n::INT AS g, v, s FROM (SELECT *, rank() OVER (PARTITION BY k ORDER BY v) AS n FROM {a} x) WHERE n <= 2",
+    "SELECT k, n::INT AS g, v, s FROM (SELECT *, rank() OVER (PARTITION BY k ORDER BY v) AS n FROM {a} x) WHERE n = 1",
+    "SELECT k, g, 0 AS v, s FROM {a} x QUALIFY rank() OVER (PARTITION BY k ORDER BY v) = 1",
+    "SELECT * FROM {a} x QUALIFY rank() OVER (PARTITION BY k ORDER BY v) = 2",
     "SELECT n AS k, 0 AS g, count(*)::INT AS v, max(s) AS s "
     "FROM (SELECT k, count(*)::INT AS n, min(s) AS s FROM {a} x GROUP BY k) GROUP BY n",
 ]
@@ -142,10 +152,11 @@ class Trial:
 
     def change(self, names=None):
         chance = self.chance
+        lowest_move = 0.55 if chance.random() < 0.35 else 0  # some ticks only add rows
         for name in names or chance.sample(SOURCES, chance.randint(1, 3)):
             rows = self.rows[name]
             for _ in range(chance.randint(1, 3)):
-                move = chance.random()
+                move = chance.uniform(lowest_move, 1)
                 if move < 0.55 and rows:
                     gone = rows.pop(chance.randrange(len(rows)))
                     column = chance.randrange(4)

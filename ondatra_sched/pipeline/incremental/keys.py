@@ -54,7 +54,7 @@ def keys_of(scopes: Scopes, block: Block) -> list[Key]:
         if not inner:
             raise NotIncremental("no key of its GROUP BY or DISTINCT is selected")
     inner = [key for index, key in enumerate(inner) if key not in inner[:index]]
-    return [Key(key, _over_result(key, scope, scopes.columns(block))) for key in inner]
+    return [Key(key, over_result(key, scope, scopes.columns(block))) for key in inner]
 
 
 def lone_keyed_block(scopes: Scopes, node: Node) -> tuple[Block, list[Key]] | None:
@@ -69,16 +69,20 @@ def lone_keyed_block(scopes: Scopes, node: Node) -> tuple[Block, list[Key]] | No
         and not leaf.ref["column_name_alias"]
     ):
         if found := lone_keyed_block(scopes, leaf.node):
-            scope, columns = scopes.of(node), scopes.columns(node)
-            outer = [
-                key.outer and _over_result(scope.resolved(_qualified(key.outer, leaf.alias)), scope, columns)
-                for key in found[1]
-            ]
+            outer = [key.outer and through(scopes, node, key.outer) for key in found[1]]
             found = (found[0], [Key(key.inner, told) for key, told in zip(found[1], outer, strict=True)])
     else:
         return None
     told = [key for key in found[1] if key.outer] if found else []
     return (found[0], told) if found and told else None
+
+
+def through(scopes: Scopes, block: Block, expression: Tree) -> Tree | None:
+    """An expression over the result of a block's only leaf, as one over the block's result."""
+    scope = scopes.of(block)
+    return over_result(
+        scope.resolved(_qualified(expression, block.leaves[0].alias)), scope, scopes.columns(block)
+    )
 
 
 def within(tree: Tree) -> Tree:
@@ -96,7 +100,8 @@ def _qualified(expression: Any, alias: str) -> Any:
     return {key: _qualified(value, alias) for key, value in expression.items()}
 
 
-def _over_result(key: Tree, scope: Scope, columns: Sequence[Column]) -> Tree | None:
+def over_result(key: Tree, scope: Scope, columns: Sequence[Column]) -> Tree | None:
+    """A resolved expression over a block's input, as one over its result; None if that lacks a column."""
     outputs = [
         (scope.resolved(output), column.name) for output, column in zip(scope.outputs, columns, strict=True)
     ]

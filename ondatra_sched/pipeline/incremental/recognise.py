@@ -56,7 +56,8 @@ class Recogniser:
     def query(self, tree: Tree, ctes: Ctes) -> Node:
         tree, ctes = _without_ctes(tree, ctes)
         if tree["type"] == "SELECT_NODE":
-            return self._block(tree, ctes)
+            block = self._block(tree, ctes)
+            return block.leaves[0].node if _only_passes_on(block) else block
         if tree["type"] != "SET_OPERATION_NODE":
             raise _unknown(tree["type"])
         if not (tree["setop_type"].startswith("UNION") and tree["setop_all"]):
@@ -217,6 +218,18 @@ def _without_ctes(tree: Tree, ctes: Ctes) -> tuple[Tree, Ctes]:
     for entry in tree["cte_map"]["map"]:
         ctes = {**ctes, entry["key"].lower(): _Cte(entry["value"], ctes)}
     return syntax.copy({**tree, "cte_map": {"map": []}}), ctes
+
+
+def _only_passes_on(block: Block) -> bool:
+    """Whether it is a bare `SELECT * FROM x`, as a chain of CTEs often ends."""
+    (item, *others), source = block.tree["select_list"], block.tree["from_table"]
+    extras = ("expr", "columns", "exclude_list", "qualified_exclude_list", "replace_list", "rename_list")
+    return (
+        item["class"] == "STAR"
+        and source["type"] == "BASE_TABLE"
+        and not any((others, block.is_keyed, block.tree["where_clause"], source["column_name_alias"]))
+        and not any(item.get(extra) for extra in (*extras, "relation_name"))
+    )
 
 
 def _is_distinct(tree: Tree) -> bool:
