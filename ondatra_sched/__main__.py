@@ -1,43 +1,51 @@
-"""The entry point. A bare `run` and the timer's argv go straight to the runner, without Typer."""
+"""The entry point. A plain `run` and the timer's argv go straight to the runner, without Typer."""
 
 import os
 import sys
 
 from ondatra_sched.errors import OndatraError
+from ondatra_sched.project.layout import find_layout
+from ondatra_sched.project.settings import PIPELINE
 from ondatra_sched.runs.console import print_error
 from ondatra_sched.schedule.firing import Firing, parse_firing
 
 _CTRL_C = 130
+_LINGER_SECONDS = 2.0
 
 
 def main() -> int:
     _prepare_streams()
-    argv = sys.argv[1:]
     try:
-        if argv == ["run"]:
-            return _run()
-        if firing := parse_firing(argv):
-            return _serve(firing)
-        from ondatra_sched.cli.app import run_cli
-
-        return run_cli(argv)
+        exit_code = _dispatch(sys.argv[1:])
     except OndatraError as error:
-        return print_error(error)
+        exit_code = print_error(error)
     except KeyboardInterrupt:
-        return _CTRL_C
+        exit_code = _CTRL_C
     except BrokenPipeError:
-        return 1
-    finally:
-        _flush_streams()
+        exit_code = 1
+    _flush_streams()
+    _bound_exit(exit_code)
+    return exit_code
 
 
-def _run() -> int:
+def _dispatch(argv: "list[str]") -> int:
+    match argv:
+        case ["run"]:
+            return _run(PIPELINE)
+        case ["run", "--job", job]:
+            return _run(job)
+    if firing := parse_firing(argv):
+        return _serve(firing)
+    from ondatra_sched.cli.app import run_cli
+
+    return run_cli(argv)
+
+
+def _run(job: str) -> int:
     from ondatra_sched.cli.progress import screen_outlet
-    from ondatra_sched.project.layout import find_layout
-    from ondatra_sched.project.settings import PIPELINE
     from ondatra_sched.runner import Runner
 
-    return Runner(find_layout(), PIPELINE, screen_outlet(), exit_now=os._exit).run().exit_code
+    return Runner(find_layout(), job, screen_outlet(), exit_now=os._exit).run().exit_code
 
 
 def _serve(firing: Firing) -> int:
@@ -67,6 +75,15 @@ def _flush_streams() -> None:
             stream.flush()
         except OSError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _bound_exit(exit_code: int) -> None:
+    """Python waits for any thread that a source left behind, and until then the OS starts no run."""
+    threading = sys.modules.get("threading")
+    if threading and sum(not thread.daemon for thread in threading.enumerate()) > 1:
+        timer = threading.Timer(_LINGER_SECONDS, os._exit, [exit_code])
+        timer.daemon = True
+        timer.start()
 
 
 if __name__ == "__main__":

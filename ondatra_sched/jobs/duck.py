@@ -1,6 +1,7 @@
 """Jobs on a DuckDB file: the warehouse, or another."""
 
 import csv
+import json
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import chdir, contextmanager, nullcontext
@@ -117,10 +118,12 @@ def _first_rows_in(path: str) -> tuple[Sequence[str], Sequence[Sequence[object]]
             with open(path, encoding="utf-8", newline="") as file:
                 columns, *rows = islice(csv.reader(file), SHOWN_ROWS + 1)
             return columns, rows
-        reader = (
-            "read_parquet({})" if path.lower().endswith(".parquet") else "read_json({}, sample_size = 10)"
-        )
-        batches = stream(_parser(), f"FROM {reader.format(literal(path))} LIMIT {SHOWN_ROWS}")
+        if path.lower().endswith(".json"):
+            with open(path, encoding="utf-8") as file:  # an array, with an object on each line
+                lines = [line.strip(" \t\n,") for line in islice(file, SHOWN_ROWS + 1)]
+            records = [json.loads(line, parse_float=str) for line in lines if line.startswith("{")]
+            return list(records[0]) if records else (), [list(record.values()) for record in records]
+        batches = stream(_parser(), f"FROM read_parquet({literal(path)}) LIMIT {SHOWN_ROWS}")
         return next(batches)[0], next(batches, [])
-    except (csv.Error, QueryError):
+    except (csv.Error, ValueError, QueryError):
         return (), ()

@@ -39,10 +39,8 @@ class Document:
 
     def section(self, name: str) -> "Document":
         """One table's lines alone, which may parse where the whole does not."""
-        lines = self.text.split("\n")
-        start = self.lines.get((name,), len(lines) + 1)
-        later = [line for keys, line in self.lines.items() if line > start and keys[0] != name]
-        return Document("\n".join(lines[start - 1 : min(later, default=len(lines) + 1) - 1]), self.shown)
+        found = re.search(rf"(?ms)^[ \t]*\[{name}\].*?(?=^[ \t]*\[|\Z)", self.text)
+        return Document(found[0] if found else "", self.shown)
 
     @cached_property
     def lines(self) -> dict[Keys, int]:

@@ -68,7 +68,7 @@ class HistoryWriter:
             if is_damage(error):
                 os.replace(path, path + ".damaged")
                 self._note(f"the history was damaged and starts afresh; the old file is {path}.damaged")
-            elif not os.path.isdir(self._layout.state_dir):
+            elif os.path.isdir(self._layout.root) and not os.path.isdir(self._layout.state_dir):
                 self._layout.make_state_dir()
             elif getattr(error, "sqlite_errorname", "").startswith(
                 ("SQLITE_FULL", "SQLITE_IO", "SQLITE_CANT")

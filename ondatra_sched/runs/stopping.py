@@ -28,16 +28,20 @@ else:
 
 
 class Stopper:
-    """For the main thread of a process of our own. `abandon` must end the process.
+    """For the main thread of a process of our own.
 
     Work inside `armed()` gets a KeyboardInterrupt; outside it, a signal waits for the record to be made.
+    `hurry` brings the main thread back from native code; `abandon` must end the process.
     """
 
-    def __init__(self, timeout: float | None, abandon: Callable[[Outcome], object]) -> None:
+    def __init__(
+        self, timeout: float | None, hurry: Callable[[], None], abandon: Callable[[Outcome], object]
+    ) -> None:
         self.outcome: Outcome | None = None
         self._timeout = timeout
         self._abandon = abandon
-        self._armed = False
+        self._hurry = hurry
+        self._armed = self._handled = False
         self._work_ended = threading.Event()
         self._undo = ExitStack()
 
@@ -86,6 +90,7 @@ class Stopper:
                     signal.signal(number, signal.SIG_DFL)
 
     def _on_signal(self, number: int, _frame: object) -> None:
+        self._handled = True
         self._blame(number)
         with suppress(OSError):
             self._bell.send(bytes([number]))  # a source's event loop may have taken the wake-up socket
@@ -108,8 +113,12 @@ class Stopper:
             self._blame(heard[0])
         except TimeoutError:
             self._time_out()
-        if not self._work_ended.wait(GRACE_SECONDS) and self.outcome:
-            self._abandon(self.outcome)
+        deadline = time.monotonic() + GRACE_SECONDS
+        while not self._work_ended.wait(0.1):
+            if not self._handled:  # after that, it would be the clean-up that is interrupted
+                self._hurry()
+            if self.outcome and time.monotonic() > deadline:
+                self._abandon(self.outcome)
 
     def _time_out(self) -> None:
         self.outcome = Outcome(

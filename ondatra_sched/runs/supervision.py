@@ -21,11 +21,12 @@ class Supervisor:
         layout: Layout,
         transcript: Transcript,
         timeout: float | None,
+        hurry: Callable[[], None],
         abandon: Callable[[Outcome], object] | None,
     ) -> None:
         self._environment = Environment(layout, strict=False)
         self._transcript = transcript
-        self._stopper = Stopper(timeout, abandon) if abandon else None
+        self._stopper = Stopper(timeout, hurry, abandon) if abandon else None
 
     def __enter__(self) -> "Supervisor":
         if self._stopper:

@@ -59,6 +59,7 @@ def test_the_last_result_is_saved(shop, ending, sql):
     (saved,) = (shop.root / "reports").iterdir()
     assert saved.name == f"report_{date.today()}.{ending}"
     assert duckdb.sql(f"FROM '{saved}' ORDER BY id").fetchall() == [(0,), (1,), (2,)]
+    assert "    id\n" in log_of(shop)
     assert (0, "north") not in shop.rows("sales")
 
 

@@ -2,11 +2,14 @@ import shutil
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from ondatra_sched.runs.history import job_history
-from tests.runs.ticks import ENDLESS, open_gate, runs, start_at_gate, start_running, statuses, tick
+from ondatra_sched.warehouse.interrupting import interrupt_queries
+from ondatra_sched.warehouse.session import Session
+from tests.runs.ticks import ENDLESS, open_gate, runs, start_at_gate, start_running, statuses, tick, until
 from tests.support import PROGRAM, REPOSITORY
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such signals")
@@ -35,6 +38,13 @@ def test_a_timeout_stops_a_query_and_keeps_the_last_good_table(project):
     done = tick(project)
     assert (done.returncode, statuses(project), project.rows("a")) == (1, ["timeout"], [(1,)])
     assert "raise `timeout`" in runs(project)[0]["error"]
+
+
+def test_duckdb_is_interrupted_in_the_middle_of_a_task():
+    with Session(settings={"threads": "1"}) as session, ThreadPoolExecutor(1) as pool:
+        query = pool.submit(session.rows, ENDLESS)
+        until(lambda: interrupt_queries() or query.done())
+        assert "nterrupt" in str(query.exception())
 
 
 def test_a_timeout_ends_a_source_that_swallows_interrupts(project):
@@ -71,6 +81,12 @@ def fetch(state):
 """
     project.write("models/a.py", source)
     assert (tick(project).returncode, project.rows("a")) == (0, [(-signal.SIGTERM,)])
+
+
+def test_a_thread_that_a_source_leaves_behind_does_not_keep_the_tick_alive(project):
+    source = "import threading\ndef fetch(state):\n threading.Timer(600, print).start()\n yield {'n': 1}"
+    project.write("models/a.py", source)
+    assert (tick(project).returncode, statuses(project)) == (0, ["ok"])
 
 
 def test_retries_are_for_ticks_and_each_attempt_is_recorded(project):
