@@ -46,7 +46,7 @@ class ParsedCheck:
 def parse_check(check: Check, path: str) -> ParsedCheck:
     where = f"{path}:{check.line}"
     text = _bare(check.text, where)
-    word = re.match(r"\w*", text)[0].lower()  # type: ignore[index]  # it matches any text
+    word = re.split(r"\W", text, maxsplit=1)[0].lower()
     rest = text[len(word) :].strip()
     arguments = _arguments(rest)
     if word == "row_count":
