@@ -1,0 +1,167 @@
+"""Python values as JSON text that DuckDB reads back exactly, and the column type that they need."""
+
+import json
+from base64 import b64encode
+from collections.abc import Callable, Mapping
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from typing import Any
+from uuid import UUID
+
+_MOST_DIGITS = 38
+_COMPACT_DIGITS = 18
+_EXACT_IN_DOUBLE = 1 << 53
+_NOTHING = type(None)
+
+
+class UnfitValue(Exception):
+    """The text says why."""
+
+
+class Nested(str):
+    """A list or dict, as JSON."""
+
+
+class Nanoseconds(str):
+    """A time finer than `datetime` holds."""
+
+
+# Values of exactly these types cannot change after they are yielded.
+SETTLED = frozenset({_NOTHING, bool, int, float, str, bytes, Decimal, datetime, date, time, timedelta, UUID})
+
+_TYPES = {
+    bool: "BOOLEAN",
+    int: "BIGINT",
+    float: "DOUBLE",
+    str: "VARCHAR",
+    bytes: "BLOB",
+    Decimal: "DECIMAL",
+    datetime: "TIMESTAMP",
+    date: "DATE",
+    time: "TIME",
+    timedelta: "INTERVAL",
+    UUID: "UUID",
+    Nested: "JSON",
+    Nanoseconds: "TIMESTAMP_NS",
+}
+_ZONED = {datetime: "TIMESTAMP WITH TIME ZONE", time: "TIME WITH TIME ZONE"}
+_SPELLINGS: dict[type, Callable[[Any], str]] = {
+    bytes: bytes.hex,
+    Decimal: lambda value: format(value, "f") if abs(value.adjusted()) <= _MOST_DIGITS else str(value),
+    datetime: datetime.isoformat,
+    date: date.isoformat,
+    time: time.isoformat,
+    timedelta: lambda span: f"{span.days} days {span.seconds} seconds {span.microseconds} microseconds",
+    UUID: str,
+}
+_BASES: dict[type, Callable[[Any], object]] = {
+    str: str.__str__,
+    int: int.__int__,
+    float: float.__float__,
+    bytes: bytes,
+    bytearray: bytes,
+    memoryview: bytes,
+    Decimal: Decimal,
+    datetime: lambda value: datetime.combine(value.date(), value.timetz()),
+    date: lambda value: date(value.year, value.month, value.day),
+    time: lambda value: time.fromisoformat(time.isoformat(value)),
+    timedelta: lambda value: timedelta(value.days, value.seconds, value.microseconds),
+    UUID: lambda value: UUID(int=value.int),
+}
+
+
+def settle(value: Any) -> object:
+    """A value of a type that is not SETTLED, as one that is, or as `Nested` or `Nanoseconds`."""
+    if isinstance(value, dict | list | tuple | Mapping):
+        try:
+            return Nested(_encode_nested(value))
+        except (TypeError, ValueError, RecursionError) as error:
+            raise UnfitValue(f"it cannot be written as JSON ({error})") from None
+    kind = type(value)
+    if kind.__name__ in ("NAType", "NaTType"):  # pandas' two kinds of None
+        return None
+    if getattr(value, "nanosecond", 0) and value.tzinfo is None:
+        return Nanoseconds(value.isoformat())
+    if getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0):
+        raise UnfitValue("DuckDB would drop its nanoseconds")
+    # NumPy gives a time in nanoseconds as a bare number.
+    if isinstance(value, Enum) or (kind.__module__ == "numpy" and "ns]" not in str(value.dtype)):
+        inner = value.value if isinstance(value, Enum) else value.tolist()
+        if type(inner) is not kind:
+            return inner if type(inner) in SETTLED else settle(inner)
+    for base, convert in _BASES.items():
+        if isinstance(value, base):
+            return convert(value)
+    raise UnfitValue(f"no column holds the type {kind.__name__}")
+
+
+def _inside_json(value: object) -> object:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, bytes):
+        return b64encode(value).decode()
+    if spell := _SPELLINGS.get(type(value)):
+        return spell(value)
+    settled = settle(value)
+    return json.loads(settled) if isinstance(settled, Nested) else settled
+
+
+_encode_nested = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_inside_json).encode
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+
+
+class Profile:
+    """What one column has held. Its type is chosen from all its values, never from a sample."""
+
+    def __init__(self) -> None:
+        self._types: set[str] = set()
+        self._low = self._high = 0  # of its integers
+        self._whole = self._scale = 0  # digits of its decimals
+
+    def encode(self, values: list[Any]) -> str:
+        """Takes note of settled values, and returns them as a JSON array."""
+        kinds = set(map(type, values))
+        for kind in kinds - {_NOTHING}:
+            self._note(kind, values if len(kinds) == 1 else [v for v in values if type(v) is kind])
+        if "BLOB" in self._types and len(self._types) > 1:
+            raise UnfitValue("it mixes bytes with other values")
+        if not kinds.isdisjoint(_SPELLINGS):
+            values = [spell(v) if (spell := _SPELLINGS.get(type(v))) else v for v in values]
+        if Nested in kinds:
+            return f"[{','.join(v if type(v) is Nested else _encode(v) for v in values)}]"
+        return _encode(values)
+
+    def column_type(self) -> str | None:
+        """None if every value was None. Values that no other type holds exactly become text."""
+        types, largest = self._types, max(self._high, -self._low)
+        if not types:
+            return None
+        if "JSON" in types:
+            return "JSON"
+        if types == {"BIGINT"}:
+            bits = max(self._high, ~self._low).bit_length()
+            return "BIGINT" if bits < 64 else "HUGEINT" if bits < 128 else "VARCHAR"
+        if types == {"BIGINT", "DOUBLE"} and largest <= _EXACT_IN_DOUBLE:
+            return "DOUBLE"
+        if types <= {"BIGINT", "DECIMAL"}:
+            digits = max(self._whole, len(str(largest))) + self._scale
+            width = _COMPACT_DIGITS if digits <= _COMPACT_DIGITS else _MOST_DIGITS
+            return f"DECIMAL({width},{self._scale})" if digits <= width else "VARCHAR"
+        if types <= {"DATE", "TIMESTAMP", "TIMESTAMP_NS"}:
+            return max(types, key=len)
+        return next(iter(types)) if len(types) == 1 else "VARCHAR"
+
+    def _note(self, kind: type, values: list[Any]) -> None:
+        if kind in _ZONED:
+            zoned = {value.utcoffset() is not None for value in values}
+            self._types |= {_ZONED[kind] if is_zoned else _TYPES[kind] for is_zoned in zoned}
+            return
+        self._types.add(_TYPES[kind])
+        if kind is int:
+            self._low, self._high = min(self._low, min(values)), max(self._high, max(values))
+        elif kind is Decimal and not all(map(Decimal.is_finite, values)):
+            self._types.add("VARCHAR")
+        elif kind is Decimal:
+            self._whole = max(self._whole, max(map(Decimal.adjusted, values)) + 1)
+            self._scale = max(self._scale, -min(value.as_tuple().exponent for value in values))
