@@ -62,7 +62,7 @@ def _ordinal(day: int) -> str:
 
 
 def _listed(values: Sequence[int], name: Callable[[int], str], last_word: str = "and") -> str:
-    items = []
+    items: list[str] = []
     for first, last in runs_of(values):
         items += [f"{name(first)} to {name(last)}"] if last - first > 1 else map(name, range(first, last + 1))
     return _joined(items, last_word)

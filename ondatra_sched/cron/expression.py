@@ -1,6 +1,7 @@
 """A cron expression as five sets."""
 
 from collections.abc import Iterable
+from datetime import datetime
 from typing import NamedTuple
 
 MONTH_NAMES = (
@@ -49,6 +50,17 @@ class Cron(NamedTuple):
         if not self.dates(days):
             return (Days(None, weekdays),)
         return (Days(days, None), Days(None, weekdays))
+
+    def matches(self, wall: datetime) -> bool:
+        return (
+            wall.minute in self.minute.values
+            and wall.hour in self.hour.values
+            and wall.month in self.month.values
+            and any(
+                (days is None or wall.day in days) and (weekdays is None or wall.isoweekday() % 7 in weekdays)
+                for days, weekdays in self.day_rules
+            )
+        )
 
     def dates(self, days: Iterable[int]) -> list[tuple[int, int]]:
         """Each (month, day) that exists in some year."""

@@ -1,13 +1,4 @@
-"""What the OS starts: the argv of a unit, and what the runner needs to know of it. On the idle path.
-
-exit_code = firing.detach()            # not None: this was launchd's thin parent; exit with it
-layout = firing.find_project()         # then show firing.notes
-if firing.sync_is_due(): sync.sync_after_save(layout, check_job)     # all that a watcher does
-trigger = firing.take_trigger()
-if firing.is_extra(): record a skipped run, and stop
-with the job's lock: firing.begin(), then run
-last of all, while firing.is_owed_a_run(): run again, as "queued"
-"""
+"""What the OS starts: the argv of a unit, and what the runner needs to know of it. On the idle path."""
 
 import os
 import sys
@@ -15,11 +6,11 @@ import time
 
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.layout import Layout
+from ondatra_sched.project.settings import PIPELINE
 from ondatra_sched.project.stamps import stamp
 from ondatra_sched.schedule import memory
 
 FORMAT = 1  # of installed units, their argv included
-PIPELINE = "pipeline"
 WATCHER = ""  # stands where a job's name would
 MAX_LAUNCHD_LOG_BYTES = 1024 * 1024
 
@@ -118,9 +109,11 @@ class Firing:
         from ondatra_sched.schedule.moving import find_again, follow_move
 
         self.layout = find_again(self._root, self._project_id, self._inode)
-        note = follow_move(self.layout)
-        if note:
-            self.notes.append(note)
+        try:
+            if note := follow_move(self.layout):
+                self.notes.append(note)
+        except OndatraError as error:
+            self.notes.append(f"the schedule has not followed the project here: {error}")
         return self.layout
 
     def sync_is_due(self) -> bool:
@@ -128,7 +121,7 @@ class Firing:
         return self.is_watcher or sync_is_due(self.layout)
 
     def take_trigger(self) -> str:
-        """ "manual" after `schedule run`, otherwise "schedule"."""
+        """A start is manual after `schedule run`."""
         if self._take_request():
             self.trigger = "manual"
         return self.trigger

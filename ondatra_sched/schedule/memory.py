@@ -7,9 +7,12 @@ from ondatra_sched.project.layout import Layout
 
 HOME = "home"  # (root, inode) as the units have them
 SYNCED = "synced"  # (stamp of ondatra.toml at the last sync, its error or "")
-MARK = "mark."  # + job: "suspended" or "removed"
+MARK = "mark."  # + job: SUSPENDED or REMOVED, which outlives the job's entry in ondatra.toml
 REQUEST = "request."  # + job: `schedule run` asked for a run that has not begun
 FIRED = "fired."  # + job: when launchd last started it for a real slot
+
+SUSPENDED = "suspended"
+REMOVED = "removed"
 
 
 def path_of(layout: Layout, name: str) -> str:
@@ -28,6 +31,10 @@ def recall(layout: Layout, name: str) -> object:
 def recall_pair(layout: Layout, name: str) -> "tuple[object, object]":
     kept = recall(layout, name)
     return kept if isinstance(kept, tuple) and len(kept) == 2 else (None, None)
+
+
+def mark_of(layout: Layout, job: str) -> object:
+    return recall(layout, MARK + job)
 
 
 def keep(

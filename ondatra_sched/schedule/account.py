@@ -1,0 +1,20 @@
+"""The user whose schedules these are, as POSIX knows them."""
+
+import os
+import sys
+
+
+def user_id() -> int:
+    return 0 if sys.platform == "win32" else os.getuid()
+
+
+def user_name() -> str:
+    """From the system's records, since `su` keeps the caller's $USER."""
+    if sys.platform != "win32":
+        import pwd
+
+        try:
+            return pwd.getpwuid(user_id()).pw_name
+        except KeyError:
+            pass
+    return str(user_id())

@@ -1,0 +1,62 @@
+"""What will differ between a typed run and a scheduled one, to be said at install."""
+
+import os
+import re
+
+from ondatra_sched.errors import OndatraError
+from ondatra_sched.project.environment import PLACEHOLDER, Environment
+from ondatra_sched.project.layout import SETTINGS_FILE, Layout
+from ondatra_sched.project.sources import find_sources
+from ondatra_sched.project.text import read_text
+from ondatra_sched.schedule.backend import Backend
+from ondatra_sched.schedule.zones import shell_zone
+
+_IN_PYTHON = re.compile(r"""\b(?:environ\s*\[|(?:environ\.get|getenv)\s*\()\s*["'](\w+)["']""")
+_SET_BY_EVERY_SCHEDULER = {"HOME", "LOGNAME", "PATH"}
+_READ_BY_LIBPQ = {"PGPASSWORD", "PGPASSFILE", "PGHOST", "PGPORT", "PGUSER", "PGDATABASE", "PGSERVICE"}
+_HALF_YEAR = 183 * 86400
+
+
+def advice(layout: Layout, backend: Backend) -> list[str]:
+    notes = backend.settle_in(layout.root)
+    try:
+        notes += _shell_only(layout)
+    except OndatraError as error:
+        notes.append(f"Runs will fail: {error.message} {error.hint}")
+    zone = shell_zone()
+    if any(zone.offset(at) != backend.zone.offset(at) for at in (backend.now, backend.now + _HALF_YEAR)):
+        notes.append(
+            f"The schedule follows the system's zone, {backend.zone.name}, not TZ={os.environ['TZ']}."
+        )
+    program = backend.program()[0]
+    if os.path.join(os.path.realpath(os.path.dirname(program)), "").startswith(layout.root + os.sep):
+        notes.append(
+            f"The program {program} lies inside the project, so moving the project would break the "
+            "schedule. To avoid that, install ondatra-sched with pipx."
+        )
+    if layout.read_only and os.environ.get("XDG_STATE_HOME"):
+        notes.append("Scheduled runs may lack this shell's XDG_STATE_HOME, and keep their tables elsewhere.")
+    return notes
+
+
+def _shell_only(layout: Layout) -> list[str]:
+    environment = Environment(layout)
+    needed = _needed_names(layout) - _SET_BY_EVERY_SCHEDULER
+    names = sorted(name for name in needed if environment.get(name) != environment.from_file.get(name))
+    if not names:
+        return []
+    them = "it" if len(names) == 1 else "them"
+    return [f"Scheduled runs will not see this shell's {', '.join(names)}. Put {them} in .env."]
+
+
+def _needed_names(layout: Layout) -> set[str]:
+    def text_of(path: str) -> str:
+        return read_text(os.path.join(layout.root, path), path)
+
+    settings = text_of(SETTINGS_FILE) if os.path.isfile(layout.settings_file) else ""
+    names = set(_READ_BY_LIBPQ) if "postgres" in settings else set()
+    for text in (settings, *map(text_of, find_sources(layout, "config", (".sql",)))):
+        names.update(PLACEHOLDER.findall(text))
+    for path in find_sources(layout, "models", (".py",)):
+        names.update(_IN_PYTHON.findall(text_of(path)))
+    return names

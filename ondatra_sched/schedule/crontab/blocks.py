@@ -1,0 +1,53 @@
+"""Our marked blocks within a user's crontab. Pure; every other byte is kept."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from ondatra_sched.errors import OndatraError
+from ondatra_sched.schedule.unit import NAME_PATTERN
+
+_MARKER = re.compile(
+    rf"^# (?P<edge>BEGIN|END) (?P<name>ondatrasql-{NAME_PATTERN})(?: (?P<record>.*))?\r?$\n?", re.MULTILINE
+)
+
+
+class Block(NamedTuple):
+    begin: re.Match[str]
+    end: re.Match[str]
+
+    @property
+    def text(self) -> str:
+        return self.begin.string[self.begin.start() : self.end.end()]
+
+    @property
+    def body(self) -> str:
+        return self.begin.string[self.begin.end() : self.end.start()]
+
+
+def find_blocks(crontab: str) -> list[Block]:
+    markers = list(_MARKER.finditer(crontab))
+    blocks = []
+    while markers:
+        begin, end = markers.pop(0), markers.pop(0) if markers else None
+        if not end or (begin["edge"], end["edge"], begin["name"]) != ("BEGIN", "END", end["name"]):
+            line = crontab.count("\n", 0, begin.start()) + 1
+            raise OndatraError(
+                f"Line {line} of the crontab, `# {begin['edge']} {begin['name']}`, has lost its partner.",
+                "Delete that marker and our line beside it with `crontab -e`, then try again.",
+            )
+        blocks.append(Block(begin, end))
+    return blocks
+
+
+def with_blocks(crontab: str, changes: Mapping[str, str]) -> str:
+    """Each named block is replaced where it stands, or added at the end; "" removes it."""
+    left = dict(changes)
+    for block in reversed(find_blocks(crontab)):
+        if block.begin["name"] in changes:
+            text = left.pop(block.begin["name"], "")
+            crontab = crontab[: block.begin.start()] + text + crontab[block.end.end() :]
+    added = "".join(left.values())
+    if added and crontab and not crontab.endswith("\n"):
+        crontab += "\n"
+    return crontab + added

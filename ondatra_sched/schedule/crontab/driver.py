@@ -1,0 +1,119 @@
+"""Edits the user's crontab with the `crontab` program."""
+
+import os
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from shutil import which
+
+from ondatra_sched.cron.parse import parse_cron
+from ondatra_sched.errors import OndatraError
+from ondatra_sched.project.atomic import write_atomically
+from ondatra_sched.project.layout import Layout, user_state_home
+from ondatra_sched.runs.lock import Lock
+from ondatra_sched.schedule.account import user_name
+from ondatra_sched.schedule.backend import Backend, cannot_join_days
+from ondatra_sched.schedule.crontab import line
+from ondatra_sched.schedule.crontab.blocks import find_blocks, with_blocks
+from ondatra_sched.schedule.crontab.daemon import is_cron_running
+from ondatra_sched.schedule.programs import call, spawn
+from ondatra_sched.schedule.unit import Entry, File, Unit, read_record
+
+_NO_CRONTAB = re.compile(r"no crontab for |can't open '[^']*': No such file")  # the second is BusyBox's
+_UNTOUCHED = "The crontab is untouched. Mend that, so that `crontab -l` works."
+
+
+def backup_path() -> str:
+    """The crontab as it was before our last edit. It also shows that the user chose this backend."""
+    return os.path.join(user_state_home(), "crontab.before")
+
+
+class Crontab(Backend):
+    name = "crontab"
+    _is_busybox = False
+
+    def files(self, unit: Unit, record: str) -> tuple[File, ...]:
+        from ondatra_sched.schedule.render import render
+
+        cron = parse_cron(unit.cron)
+        if self._is_busybox and line.needs_both_days(cron):
+            raise cannot_join_days(cron, "BusyBox's cron")
+        content = render(
+            "crontab/block",
+            name=unit.name,
+            record=record,
+            suspended=unit.suspended,
+            fields=line.fields(cron),
+            command=line.command(unit.argv(self.name)),
+        )
+        return (File("crontab", content),)
+
+    def essence(self, files: Sequence[File]) -> str:
+        return find_blocks(files[0].content)[0].body
+
+    def prepare(self) -> None:
+        program = which("crontab")
+        if not program:
+            raise OndatraError("There is no `crontab` program.", "Install cron, and start it.")
+        self._is_busybox = os.path.basename(os.path.realpath(program)) in ("busybox", "bbsuid")
+
+    def read(self, project_id: str = "") -> list[Entry]:
+        entries = []
+        for block in find_blocks(_current()):
+            if project_id in ("", block.begin["id"]):
+                unit, edited = read_record(block.begin, block.begin["record"] or "", block.body)
+                active = bool(re.search(r"^[ \t]*[^#\s]", block.body, re.MULTILINE))
+                entries.append(Entry(self.name, unit, (File("crontab", block.text),), active, edited))
+        return entries
+
+    def apply(self, put: Sequence[Entry], drop: Sequence[Unit]) -> None:
+        changes = {entry.unit.name: entry.files[0].content for entry in put} | {
+            unit.name: "" for unit in drop
+        }
+        os.makedirs(user_state_home(), mode=0o700, exist_ok=True)
+        with Lock(Layout(user_state_home()), "crontab") as lock:  # every project edits this one file
+            lock.acquire()
+            before = _current()
+            after = with_blocks(before, changes)
+            if after != before:
+                self._install(before, after)
+
+    def start(self, unit: Unit) -> None:
+        """cron cannot start a line on request, so this starts it with what cron would give it."""
+        home = os.path.expanduser("~")
+        environment = {"HOME": home, "LOGNAME": user_name(), "PATH": "/usr/bin:/bin", "SHELL": "/bin/sh"}
+        settings = re.compile(r"""^[ \t]*(\w+)[ \t]*=[ \t]*(["']?)(.*?)\2[ \t]*$""", re.MULTILINE)
+        above = re.split(rf"^# BEGIN {unit.name} ", _current(), flags=re.MULTILINE)[0]
+        environment |= {found[1]: found[3] for found in settings.finditer(above)}
+        spawn(unit.argv(self.name), environment, home)
+
+    def settle_in(self, root: str) -> list[str]:
+        return ["cron does not make up for a run that is missed while the machine is off or asleep."]
+
+    def problems(self) -> list[str]:
+        return [] if self._is_running else ["No cron daemon is running. Start it: `sudo service cron start`."]
+
+    @cached_property
+    def _is_running(self) -> bool:
+        return is_cron_running()
+
+    def _install(self, before: str, after: str) -> None:
+        from tempfile import NamedTemporaryFile
+
+        write_atomically(backup_path(), _encoded(before))
+        os.chmod(backup_path(), 0o600)
+        with NamedTemporaryFile() as file:
+            file.write(_encoded(after))
+            file.flush()
+            self.insist(call(["crontab", file.name]), "The crontab is as it was.")
+
+
+def _current() -> str:
+    reply = call(["crontab", "-l"])
+    if reply.code and not _NO_CRONTAB.search(reply.complaint):
+        raise reply.error(_UNTOUCHED)
+    return reply.text
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")

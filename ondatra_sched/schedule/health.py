@@ -1,0 +1,108 @@
+"""What is wrong with a schedule, each thing with its fix."""
+
+import os
+from collections.abc import Iterator
+
+from ondatra_sched.cron.parse import parse_cron
+from ondatra_sched.errors import OndatraError
+from ondatra_sched.project.layout import SETTINGS_FILE, Layout
+from ondatra_sched.project.settings import DEFAULT_TIMEOUT, PIPELINE, load_settings
+from ondatra_sched.project.stamps import stamp
+from ondatra_sched.runs.history import JobHistory
+from ondatra_sched.runs.history_file import ERRORS
+from ondatra_sched.runs.transcript import duration
+from ondatra_sched.schedule import memory
+from ondatra_sched.schedule.backend import Backend
+from ondatra_sched.schedule.firing import FORMAT
+from ondatra_sched.schedule.systemd.calendar import YEARS_DATED
+from ondatra_sched.schedule.unit import Entry, Unit
+
+GRACE_SECONDS = 120
+
+
+def command(words: str, job: str) -> str:
+    return f"`ondatrasql {words}{'' if job == PIPELINE else f' --job {job}'}`"
+
+
+def reinstall_command(unit: Unit) -> str:
+    """The one that writes the unit afresh, in the state it has."""
+    if unit.suspended:
+        return command("schedule suspend", unit.job)
+    if unit.job == PIPELINE:
+        return command(f'schedule "{unit.cron or "CRON"}"', PIPELINE)
+    return command("schedule resume", unit.job)
+
+
+def unit_problems(entry: Entry, backend: Backend) -> Iterator[str]:
+    unit = entry.unit
+    fix = f"Run {reinstall_command(unit)}."
+    if unit.format > FORMAT:
+        yield "The unit was installed by a newer ondatra-sched. Upgrade this one."
+        return
+    if entry.edited:
+        yield f"The unit was edited, and may no longer match its cron. {fix}"
+    yield from backend.overrides(unit)
+    if unit.suspended:
+        if entry.active:
+            yield f"The unit was started from outside while suspended. {fix}"
+        return
+    if not entry.active:
+        yield f"The unit was disabled or stopped. {fix}"
+    yield from backend.problems()
+    if not unit.root:
+        return
+    if not os.access(unit.program[0], os.X_OK):
+        yield f"The program {unit.program[0]} is gone. {fix}"
+    digest = backend.clock_digest(unit.year)
+    if unit.clock != digest or (entry.backend == "systemd" and unit.zone != backend.zone.name):
+        now = "has new rules" if unit.zone == backend.zone.name else f"is now {backend.zone.name}"
+        yield f"The time zone has changed: it was {unit.zone} at install, and {now}. {fix}"
+    elif digest and backend.year >= unit.year + YEARS_DATED:
+        yield f"The unit's dates of clock changes end in {unit.year + YEARS_DATED}. {fix}"
+
+
+def run_problems(entry: Entry, backend: Backend, home: Layout, history: JobHistory) -> Iterator[str]:
+    job = entry.unit.job
+    see_log = f"See {command('logs', job)}"
+    last = history.last_run
+    if last and last.status in ERRORS:
+        what = {"failed": "failed", "timeout": "timed out"}.get(last.status, "was interrupted")
+        cause = (last.error or "no reason given").partition("\n")[0].rstrip(".")
+        yield f"The last run {what}: {cause}. {see_log}, mend the cause, then run {command('run', job)}."
+    if running := history.running:
+        age = backend.now - running.started_at.timestamp()
+        if age > _timeout(home, job):
+            yield f"A run seems hung: it began {duration(age)} ago. {see_log}, and end process {running.pid}."
+    elif entry.active and (slot := _missed_slot(entry.unit, backend, history)):
+        yield (
+            f"A run is overdue: none began at {backend.zone.moment(slot):%Y-%m-%d %H:%M}. "
+            f"Start one with {command('schedule run', job)}; if none begins, see {backend.name}'s log."
+        )
+
+
+def sync_problems(home: Layout, backend: Backend, watcher: Entry | None) -> Iterator[str]:
+    synced, error = memory.recall_pair(home, memory.SYNCED)
+    fix = "Run `ondatrasql schedule sync`."
+    if error and synced == stamp(home.settings_file):
+        yield f"{SETTINGS_FILE} was not applied: {error} Then run `ondatrasql schedule sync`."
+    if backend.has_watcher and not backend.problems() and not (watcher and watcher.active):
+        yield f"Nothing watches {SETTINGS_FILE}, so a save waits for the next tick. {fix}"
+
+
+def _missed_slot(unit: Unit, backend: Backend, history: JobHistory) -> int | None:
+    from ondatra_sched.cron.upcoming import upcoming
+
+    last = history.last_run
+    ended = last.finished_at.timestamp() if last and last.finished_at else 0
+    since = max(unit.since, ended, last.started_at.timestamp() if last else 0)
+    if not unit.cron or backend.now - since < GRACE_SECONDS:
+        return None
+    slot = next(upcoming(parse_cron(unit.cron), since, backend.zone))
+    return slot if backend.now - slot > GRACE_SECONDS else None
+
+
+def _timeout(home: Layout, job: str) -> float:
+    try:
+        return load_settings(home, job).policy_of(job).timeout
+    except OndatraError:
+        return DEFAULT_TIMEOUT

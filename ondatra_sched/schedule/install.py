@@ -1,0 +1,74 @@
+"""Installs the pipeline's schedule, or shows what would be installed."""
+
+from itertools import islice
+from typing import Any
+
+from ondatra_sched.cron.describe import describe
+from ondatra_sched.cron.parse import parse_cron
+from ondatra_sched.cron.upcoming import upcoming
+from ondatra_sched.errors import OndatraError
+from ondatra_sched.project.layout import SETTINGS_FILE, Layout
+from ondatra_sched.project.settings import PIPELINE, load_settings
+from ondatra_sched.schedule import memory
+from ondatra_sched.schedule.advice import advice
+from ondatra_sched.schedule.backend import Backend
+from ondatra_sched.schedule.backends import Backends
+from ondatra_sched.schedule.change import change
+from ondatra_sched.schedule.installed import Installed, changing
+from ondatra_sched.schedule.status import report
+from ondatra_sched.schedule.unit import Entry
+from ondatra_sched.schedule.zones import shell_zone
+
+RUNS_SHOWN = 5
+
+
+def dry_run(layout: Layout, cron: str, backend: str | None = None) -> dict[str, Any]:
+    parsed = parse_cron(cron)
+    zone = shell_zone()
+    installed = Installed(layout, Backends(zone))
+    entry = _render(installed, installed.backends[installed.backend_name(backend)], parsed.text)
+    slots = islice(upcoming(parsed, installed.backends.now, zone), RUNS_SHOWN)
+    return {
+        "backend": entry.backend,
+        "cron": parsed.text,
+        "description": describe(parsed),
+        "next_runs": [zone.moment(slot).isoformat() for slot in slots],
+        "files": [file._asdict() for file in entry.files],
+    }
+
+
+def install(layout: Layout, cron: str, backend: str | None = None, force: bool = False) -> dict[str, Any]:
+    cron = parse_cron(cron).text
+    # Every refusal comes before the lock, which is the first thing written.
+    preview = Installed(layout)
+    _render(preview, preview.backends[preview.backend_name(backend)], cron)
+    preview.claim(force)
+    chosen = preview.ready_backend(backend).name
+    with changing(layout) as installed:
+        installed.claim(force)
+        target = installed.ready_backend(chosen)
+        notes = change(installed, target, [_render(installed, target, cron)])
+        memory.forget(layout, memory.MARK + PIPELINE)
+        after = Installed(layout, project_id=installed.project_id)
+    notes += advice(layout, target) + _jobs_left_out(after)
+    return report(after, after.jobs[PIPELINE], notes)
+
+
+def _render(installed: Installed, backend: Backend, cron: str) -> Entry:
+    return backend.render(installed.unit_for(PIPELINE, cron, backend))
+
+
+def _jobs_left_out(installed: Installed) -> list[str]:
+    try:
+        jobs = load_settings(installed.layout).jobs
+    except OndatraError as error:
+        return [f"{error.message} {error.hint}"]
+    layout = installed.layout
+    names = [
+        job for job in jobs if job not in installed.jobs and memory.mark_of(layout, job) != memory.REMOVED
+    ]
+    if not names:
+        return []
+    return [
+        f"{SETTINGS_FILE} also has {', '.join(names)}: `ondatrasql schedule sync`, or a save, schedules them."
+    ]

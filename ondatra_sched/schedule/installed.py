@@ -1,0 +1,112 @@
+"""What the OS holds for one project."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ondatra_sched.errors import OndatraError
+from ondatra_sched.project.layout import Layout
+from ondatra_sched.runs.lock import Lock
+from ondatra_sched.schedule.backend import Backend
+from ondatra_sched.schedule.backends import NATIVE, Backends
+from ondatra_sched.schedule.firing import FORMAT, WATCHER, inode_of
+from ondatra_sched.schedule.identity import holds, new_id, read_id
+from ondatra_sched.schedule.unit import Entry, Unit
+
+_PATIENCE_SECONDS = 120
+
+
+class Installed:
+    def __init__(self, layout: Layout, backends: Backends | None = None, project_id: str = "") -> None:
+        self.layout = layout
+        self.backends = backends or Backends()
+        self.inode = inode_of(layout.root) or 0
+        known_id = project_id or read_id(layout)
+        self.entries = self.backends.read(known_id or "")
+        if not known_id:  # the project is read-only, or its id file was deleted
+            ours = (entry.unit.project_id for entry in self.entries if self._is_of_this_folder(entry.unit))
+            known_id = next(ours, None) or new_id(layout)
+            self.entries = [entry for entry in self.entries if entry.unit.project_id == known_id]
+        self.project_id = known_id
+        self.jobs = {entry.unit.job: entry for entry in self.entries if entry.unit.job != WATCHER}
+        self.watcher = next((entry for entry in self.entries if entry.unit.job == WATCHER), None)
+
+    def find(self, job: str) -> Entry | None:
+        """None only if every scheduler could be asked, or the project is known to use another."""
+        if not self.entries and self.backends.doubts:
+            raise self.backends.doubts[0]
+        return self.jobs.get(job)
+
+    def other_home(self) -> str | None:
+        """Another clone, which the units point at."""
+        homes = {(entry.unit.root, entry.unit.inode) for entry in self.entries if entry.unit.root}
+        others = (
+            root for root, inode in homes if self._is_elsewhere(root) and holds(root, self.project_id, inode)
+        )
+        return next(others, None)
+
+    def claim(self, force: bool) -> None:
+        """Refuses units that are not this folder's, or this version's, to change."""
+        if force:
+            return
+        if home := self.other_home():
+            raise OndatraError(
+                f"This project is already scheduled from another clone, {home}.",
+                "Run the command there, or add --force to act from here. "
+                "To schedule both, delete .ondatra/project-id in this one.",
+            )
+        if any(entry.unit.format > FORMAT for entry in self.entries):
+            raise OndatraError(
+                "This project's schedule was installed by a newer ondatra-sched.",
+                "Upgrade ondatra-sched, or add --force to replace it.",
+            )
+
+    def backend_name(self, asked: str | None = None) -> str:
+        """For a dry run, which needs no scheduler."""
+        if asked or self.entries:
+            return asked or self.entries[0].backend
+        try:
+            return self.backends.choose().name
+        except OndatraError:
+            return NATIVE
+
+    def ready_backend(self, asked: str | None = None) -> Backend:
+        """A project stays with the backend it has until another is asked for."""
+        backend = self.backends[self.backend_name(asked)] if asked or self.entries else self.backends.choose()
+        backend.prepare()
+        return backend
+
+    def unit_for(self, job: str, cron: str, backend: Backend, *, suspended: bool = False) -> Unit:
+        old = self.jobs.get(job)
+        since = int(self.backends.now)
+        if old and old.unit.cron == cron and (old.unit.suspended if suspended else old.active):
+            since = old.unit.since
+        return Unit(
+            self.project_id, job, self.layout.root, self.inode, backend.program(), cron, suspended, since
+        )
+
+    def _is_elsewhere(self, root: str) -> bool:
+        """A link left where the project was is no clone."""
+        return os.path.realpath(root) != self.layout.root
+
+    def _is_of_this_folder(self, unit: Unit) -> bool:
+        return unit.root == self.layout.root and holds(unit.root, unit.project_id, unit.inode)
+
+
+@contextmanager
+def changing(layout: Layout, project_id: str = "") -> Iterator[Installed]:
+    """Commands, ticks and the watcher change a project's units one at a time."""
+    with Lock(layout, "schedule") as lock:
+        if not lock.acquire(_PATIENCE_SECONDS):
+            raise OndatraError("Another command is still changing this project's schedules.", "Try again.")
+        try:
+            yield Installed(layout, project_id=project_id)
+        except OSError as error:
+            raise file_error(error) from error
+
+
+def file_error(error: OSError) -> OndatraError:
+    return OndatraError(
+        f"Cannot change {error.filename or 'the schedule'}: {error.strerror}.",
+        "Check that its disk has room, and that this user may write there.",
+    )

@@ -1,0 +1,44 @@
+"""Follows a project that was renamed or moved. It is known by its id and inode, so a copy never is."""
+
+import os
+
+from ondatra_sched.errors import OndatraError
+from ondatra_sched.project.layout import Layout
+from ondatra_sched.schedule.change import change
+from ondatra_sched.schedule.firing import FORMAT, inode_of
+from ondatra_sched.schedule.identity import holds
+from ondatra_sched.schedule.installed import Installed, changing
+
+
+def find_again(root: str, project_id: str, inode: int) -> Layout:
+    """At its recorded path, or under a new name in the same parent."""
+    if holds(root, project_id, inode):
+        return Layout(os.path.realpath(root))
+    parent = os.path.dirname(root)
+    names = os.listdir(parent) if os.path.isdir(parent) and os.access(parent, os.R_OK) else []
+    for folder in (os.path.join(parent, name) for name in names):
+        if inode_of(folder) == inode and holds(folder, project_id, inode):
+            return Layout(os.path.realpath(folder))
+    raise OndatraError(
+        f"The project is gone from {root}.",
+        f"If it moved, run `ondatrasql schedule` in it; if not, `ondatrasql schedule remove {project_id}`.",
+    )
+
+
+def has_moved(installed: Installed) -> bool:
+    """To this folder; or this folder was put back, from a backup, where the project was."""
+    root, inode = installed.layout.root, installed.inode
+    units = [entry.unit for entry in installed.entries]
+    if any(unit.format > FORMAT for unit in units) or installed.other_home():
+        return False
+    return any((unit.root == root) != (unit.inode == inode) for unit in units)
+
+
+def follow_move(layout: Layout) -> str | None:
+    """Repairs the units if need be, and says so."""
+    with changing(layout) as installed:
+        if not has_moved(installed):
+            return None
+        change(installed, installed.ready_backend())
+    old_root = next((e.unit.root for e in installed.entries if e.unit.root not in ("", layout.root)), None)
+    return old_root and f"The project moved from {old_root}; its schedule was repaired, and now runs it here."

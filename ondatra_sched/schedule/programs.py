@@ -1,0 +1,70 @@
+"""The one door to other programs."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from ondatra_sched.errors import OndatraError
+
+PATIENCE_SECONDS = 60
+NOT_STARTED = 127
+
+
+class Reply(NamedTuple):
+    argv: Sequence[str]
+    code: int
+    output: bytes
+    complaint: str
+
+    @property
+    def text(self) -> str:
+        return self.output.decode("utf-8", "surrogateescape")
+
+    def error(self, hint: str) -> OndatraError:
+        command = " ".join(self.argv[:5]) + " ..." * (len(self.argv) > 5)
+        said = self.complaint.rstrip(".") or "no message"
+        return OndatraError(f"`{command}` failed with code {self.code}: {said}.", hint)
+
+
+def call(argv: Sequence[str], environment: Mapping[str, str] = os.environ) -> Reply:
+    """A program that is missing, or hangs, is a reply like any other failure."""
+    from shutil import which
+
+    if sys.platform == "win32":
+        flags, encoding = subprocess.CREATE_NO_WINDOW, "oem"
+    else:
+        flags, encoding = 0, "utf-8"
+    try:
+        done = subprocess.run(
+            [which(argv[0]) or argv[0], *argv[1:]],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            env={**environment, "LC_ALL": "C"},
+            timeout=PATIENCE_SECONDS,
+            creationflags=flags,
+        )
+    except OSError as error:
+        return Reply(argv, NOT_STARTED, b"", f"cannot start {argv[0]}: {error.strerror}")
+    except subprocess.TimeoutExpired:
+        return Reply(argv, 1, b"", f"no answer in {PATIENCE_SECONDS} seconds")
+    return Reply(argv, done.returncode, done.stdout, done.stderr.decode(encoding, "replace").strip())
+
+
+def spawn(argv: Sequence[str], environment: Mapping[str, str], folder: str) -> None:
+    """Starts a program that outlives this one and is no child of it."""
+    quiet = subprocess.DEVNULL
+    subprocess.run(
+        ["/bin/sh", "-c", '"$@" &', "sh", *argv],
+        stdin=quiet,
+        stdout=quiet,
+        stderr=quiet,
+        env=environment,
+        cwd=folder,
+        start_new_session=True,
+    )
+
+
+def windows_command_line(argv: Sequence[str]) -> str:
+    return subprocess.list2cmdline(argv)

@@ -1,0 +1,77 @@
+"""Cron as Task Scheduler's calendar triggers. Pure."""
+
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from ondatra_sched.cron.expression import MONTH_NAMES, WEEKDAY_NAMES, Cron, Days
+from ondatra_sched.schedule.backend import cannot_hold, cannot_join_days
+from ondatra_sched.schedule.schtasks.times import Series, cover
+
+MAX_TRIGGERS = 48
+_SCHEDULER = "Task Scheduler"
+
+
+class ScheduleBy(NamedTuple):
+    element: str
+    of_month: tuple[int, ...] = ()
+    weeks: tuple[str, ...] = ()
+    of_week: tuple[str, ...] = ()
+    months: tuple[str, ...] = ()
+
+
+class Trigger(NamedTuple):
+    start: str  # with no offset, which would pin it to UTC
+    days: ScheduleBy
+    interval: str = ""
+    duration: str = ""
+
+
+def triggers(cron: Cron, now: datetime) -> list[Trigger]:
+    """`now` is the local wall time."""
+    schedules = [_schedule_by(cron, rule) for rule in cron.day_rules]
+    times = cover(cron.minute.values, cron.hour.values)
+    count = len(schedules) * len(times)
+    if count > MAX_TRIGGERS:
+        raise cannot_hold(
+            cron,
+            _SCHEDULER,
+            f"it takes {count} triggers, and the limit is {MAX_TRIGGERS}",
+            "Space the minutes and hours evenly, as in */5 8-18.",
+        )
+    return [_trigger(series, days, now) for days in schedules for series in times]
+
+
+def _schedule_by(cron: Cron, rule: Days) -> ScheduleBy:
+    months = tuple(MONTH_NAMES[month - 1] for month in cron.month.values)
+    weekdays = tuple(WEEKDAY_NAMES[day] for day in rule.of_week or ())
+    if cron.month.is_full and not rule.of_month:
+        return ScheduleBy("ScheduleByWeek", of_week=weekdays) if weekdays else ScheduleBy("ScheduleByDay")
+    if not weekdays:
+        return ScheduleBy("ScheduleByMonth", of_month=rule.of_month or tuple(range(1, 32)), months=months)
+    weeks: tuple[str, ...] = ("1", "2", "3", "4", "Last")
+    if rule.of_month:  # only whole weeks will do, as in `1-7 * */7` for the first Sunday
+        numbers = sorted({(day + 6) // 7 for day in rule.of_month})
+        if len(rule.of_month) != 7 * len(numbers):
+            raise cannot_join_days(cron, _SCHEDULER)
+        weeks = tuple(map(str, numbers))
+    return ScheduleBy("ScheduleByMonthDayOfWeek", weeks=weeks, of_week=weekdays, months=months)
+
+
+def _trigger(series: Series, days: ScheduleBy, now: datetime) -> Trigger:
+    start = datetime(now.year, now.month, now.day) + timedelta(minutes=series.first)
+    span = series.step * (series.length - 1)
+    if start + timedelta(minutes=span) <= now:
+        start += timedelta(days=1)  # so that today's run cannot be taken for a missed one
+    if series.length == 1:
+        return Trigger(start.isoformat(), days)
+    # It ends between two runs, since accounts differ on whether one fires at the very end.
+    duration = span * 60 + (30 if series.step == 1 else 60)
+    return Trigger(start.isoformat(), days, _period(series.step * 60), _period(duration))
+
+
+def _period(seconds: int) -> str:
+    """In the shortest form, which is how Windows gives it back."""
+    if seconds == 86400:
+        return "P1D"
+    parts = zip((seconds // 3600, seconds // 60 % 60, seconds % 60), "HMS", strict=True)
+    return "PT" + "".join(f"{number}{letter}" for number, letter in parts if number)

@@ -1,0 +1,142 @@
+"""A schedule's state, read back from its unit, the OS and the history."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from ondatra_sched.cron.describe import describe
+from ondatra_sched.cron.parse import parse_cron
+from ondatra_sched.errors import OndatraError
+from ondatra_sched.project.layout import Layout
+from ondatra_sched.project.settings import PIPELINE, load_settings
+from ondatra_sched.runs.history import JobHistory, Run, job_history, job_names
+from ondatra_sched.schedule import health
+from ondatra_sched.schedule.backends import Backends
+from ondatra_sched.schedule.firing import WATCHER
+from ondatra_sched.schedule.identity import holds
+from ondatra_sched.schedule.installed import Installed
+from ondatra_sched.schedule.moving import follow_move, has_moved
+from ondatra_sched.schedule.unit import Entry
+
+Json = dict[str, Any]
+
+
+def status(layout: Layout, job: str = PIPELINE) -> Json | None:
+    installed = Installed(layout)
+    notes = []
+    if has_moved(installed):
+        notes = list(filter(None, [follow_move(layout)]))
+        installed = Installed(layout)
+    entry = installed.find(job)
+    return entry and report(installed, entry, notes)
+
+
+def report(installed: Installed, entry: Entry, notes: Sequence[str] = ()) -> Json:
+    """As seen from a project's folder."""
+    found = _report(installed.backends, entry, installed.watcher, installed.layout)
+    found["notes"] = [*notes, *(doubt.message for doubt in installed.backends.doubts)]
+    if home := installed.other_home():
+        found["notes"].append(f"This is the schedule of another clone, {home}.")
+    if len({other.backend for other in installed.entries}) > 1:
+        fix = health.reinstall_command(entry.unit)
+        found["problems"].append(f"The project is scheduled in more than one backend. Run {fix}.")
+        found["healthy"] = False
+    return found
+
+
+def list_schedules() -> list[Json]:
+    backends = Backends()
+    entries = backends.read()
+    if not entries and backends.doubts:
+        raise backends.doubts[0]
+    watchers = {entry.unit.project_id: entry for entry in entries if entry.unit.job == WATCHER}
+    jobs = [entry for entry in entries if entry.unit.job != WATCHER]
+    jobs.sort(key=lambda entry: (entry.unit.root, entry.unit.job != PIPELINE, entry.unit.job))
+    return [_report(backends, entry, watchers.get(entry.unit.project_id), None) for entry in jobs]
+
+
+def scheduled_jobs(layout: Layout) -> list[str]:
+    return sorted(Installed(layout).jobs)
+
+
+def job_states(layout: Layout) -> list[Json]:
+    """A row for each job that is scheduled, is in `ondatra.toml` or has ever run."""
+    installed = Installed(layout)
+    written = {name: job.cron for name, job in load_settings(layout).jobs.items()}
+    rows = []
+    for job in dict.fromkeys((PIPELINE, *written, *installed.jobs, *job_names(layout))):
+        entry = installed.jobs.get(job)
+        row = {"job": job, "backend": None, "cron": written.get(job), "status": "inactive", "next_run": None}
+        if entry:
+            row |= {"backend": entry.backend, **_timing(installed.backends, entry)}
+        rows.append(row | _past(installed.backends, job_history(layout, job)))
+    return rows
+
+
+def _report(backends: Backends, entry: Entry, watcher: Entry | None, asked_from: Layout | None) -> Json:
+    unit, backend = entry.unit, backends[entry.backend]
+    is_gone = bool(unit.root) and not holds(unit.root, unit.project_id, unit.inode)
+    home = Layout(unit.root) if unit.root and not is_gone else asked_from
+    problems = list(health.unit_problems(entry, backend))
+    history = JobHistory()
+    try:
+        history = job_history(home, unit.job) if home else history
+    except OndatraError as error:
+        problems.append(f"{error.message} {error.hint}")
+    if is_gone and asked_from:
+        fix = health.reinstall_command(unit)
+        problems.insert(
+            0, f"The project is gone from {unit.root}. To schedule this folder instead, run {fix}."
+        )
+    elif is_gone:
+        problems.insert(
+            0,
+            f"The project is gone from {unit.root}. If it moved, run `ondatrasql schedule` in it; "
+            f"if not, `ondatrasql schedule remove {unit.project_id}`.",
+        )
+    elif home:
+        if not unit.suspended:
+            problems += health.run_problems(entry, backend, home, history)
+        problems += health.sync_problems(home, backend, watcher)
+    return {
+        "job": unit.job,
+        "project": os.path.basename(unit.root or (home.root if home else "")),
+        "project_id": unit.project_id,
+        "path": unit.root or None,
+        "project_gone": is_gone,
+        "backend": entry.backend,
+        "unit": backend.label(unit),
+        **_timing(backends, entry),
+        "healthy": not problems,
+        "problems": problems,
+        **_past(backends, history),
+        "notes": [],
+    }
+
+
+def _timing(backends: Backends, entry: Entry) -> Json:
+    state = "active" if entry.active else "suspended" if entry.unit.suspended else "inactive"
+    try:
+        cron = parse_cron(entry.unit.cron)
+    except OndatraError:  # the unit was edited
+        return {"cron": entry.unit.cron or None, "description": None, "status": state, "next_run": None}
+    next_run = None
+    if entry.active:
+        from ondatra_sched.cron.upcoming import upcoming
+
+        next_run = backends.zone.moment(next(upcoming(cron, backends.now, backends.zone))).isoformat()
+    return {"cron": cron.text, "description": describe(cron), "status": state, "next_run": next_run}
+
+
+def _past(backends: Backends, history: JobHistory) -> Json:
+    def began(run: Run | None) -> str | None:
+        return run and backends.zone.moment(run.started_at.timestamp()).isoformat(timespec="milliseconds")
+
+    return {
+        "last_run": began(history.last_run),
+        "last_status": history.last_run and history.last_run.status,
+        "running_since": began(history.running),
+        "run_count": history.run_count,
+        "error_count": history.error_count,
+        "recent_runs": [{"status": run.status, "seconds": run.seconds} for run in history.recent],
+    }

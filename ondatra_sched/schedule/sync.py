@@ -1,0 +1,152 @@
+"""Makes the installed units match the jobs of `ondatra.toml`: all of them, or none."""
+
+import os
+import time
+from collections.abc import Callable
+from typing import Any
+
+from ondatra_sched.cron.parse import parse_cron
+from ondatra_sched.errors import OndatraError
+from ondatra_sched.project.layout import SETTINGS_FILE, Layout
+from ondatra_sched.project.settings import PIPELINE, Job, Settings, load_settings
+from ondatra_sched.project.stamps import stamp
+from ondatra_sched.schedule import memory
+from ondatra_sched.schedule.backend import Backend
+from ondatra_sched.schedule.change import change
+from ondatra_sched.schedule.firing import sync_is_due
+from ondatra_sched.schedule.installed import Installed, changing
+from ondatra_sched.schedule.unit import Entry
+
+CheckJob = Callable[[Settings, Job], object]  # raises an OndatraError for a job that cannot run
+
+SETTLE_SECONDS = 2.0
+CHANGES = ("added", "rescheduled", "repaired", "removed")
+_LONGEST_WAIT_SECONDS = 60.0
+
+
+def sync(
+    layout: Layout,
+    check_job: CheckJob,
+    backend: str | None = None,
+    dry_run: bool = False,
+    force: bool = False,
+) -> dict[str, Any]:
+    if dry_run:
+        installed = Installed(layout)
+        installed.claim(force)
+        plan = _Plan(installed, installed.backends[installed.backend_name(backend)], check_job, repair=True)
+        return {**plan.summary, "dry_run": True, "notes": []}
+    from ondatra_sched.schedule.advice import advice
+
+    with changing(layout) as installed:
+        installed.claim(force)
+        plan, notes = _apply(installed, check_job, backend, repair=True)
+    if plan.summary["added"]:
+        notes += advice(layout, plan.backend)
+    return {**plan.summary, "dry_run": False, "notes": notes}
+
+
+def sync_after_save(layout: Layout, check_job: CheckJob) -> list[str]:
+    """For the watcher and for ticks. Returns a line for each change."""
+    lines = []
+    deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
+    while sync_is_due(layout) and _has_settled(layout, deadline):  # a save in mid-sync starts no watcher
+        with changing(layout) as installed:
+            if not sync_is_due(layout) or not installed.jobs or installed.other_home():
+                break
+            installed.claim(force=False)
+            seen = stamp(layout.settings_file)
+            try:
+                summary = _apply(installed, check_job, None, repair=False)[0].summary
+            except OndatraError:
+                if stamp(layout.settings_file) == seen:
+                    raise
+                continue
+        lines += [f"{what} job {job}" for what in CHANGES for job in summary[what]]
+    return lines
+
+
+def render_job(installed: Installed, backend: Backend, job: Job, *, suspended: bool) -> Entry:
+    try:
+        cron = parse_cron(job.cron).text
+        return backend.render(installed.unit_for(job.name, cron, backend, suspended=suspended))
+    except OndatraError as error:
+        raise OndatraError(f"{job.where('cron')}: {error.message}", error.hint, error.exit_code) from None
+
+
+class _Plan:
+    """`repair` also undoes what was done to a unit from outside, which a mere save must not."""
+
+    def __init__(self, installed: Installed, backend: Backend, check_job: CheckJob, *, repair: bool) -> None:
+        layout = installed.layout
+        named_jobs = [job for job in installed.jobs if job != PIPELINE]
+        if named_jobs and not os.path.exists(layout.settings_file):
+            raise OndatraError(
+                f"{SETTINGS_FILE} is missing, so its jobs were left as they are.",
+                "Restore it, or remove each with `ondatrasql schedule remove --job NAME`.",
+            )
+        settings = load_settings(layout)
+        self.backend = backend
+        self.put: list[Entry] = []
+        self.summary: dict[str, Any] = {
+            what: [] for what in (*CHANGES, "unchanged", "suspended", "kept_removed")
+        }
+        self.summary["removed"] = [job for job in named_jobs if job not in settings.jobs]
+        for name, job in settings.jobs.items():
+            old, mark = installed.jobs.get(name), memory.mark_of(layout, name)
+            if mark == memory.REMOVED and not old:
+                self.summary["kept_removed"].append(name)
+                continue
+            suspended = old.unit.suspended if old and old.unit.root else mark == memory.SUSPENDED
+            new = render_job(installed, backend, job, suspended=suspended)
+            check_job(settings, job)
+            what = _verdict(old, new, repair)
+            self.summary[what].append(name)
+            self.summary["suspended"] += [name] * suspended
+            self.put += [new] * (what != "unchanged")
+
+
+def _verdict(old: Entry | None, new: Entry, repair: bool) -> str:
+    if not old:
+        return "added"
+    if old.unit.cron != new.unit.cron:
+        return "rescheduled"
+    is_astray = old.edited or old.active != new.active or old.backend != new.backend or old.unit != new.unit
+    return "repaired" if repair and is_astray else "unchanged"
+
+
+def _apply(
+    installed: Installed, check_job: CheckJob, asked: str | None, repair: bool
+) -> tuple[_Plan, list[str]]:
+    """Remembers which state of the file it saw, and how that went, for ticks and for status."""
+    layout = installed.layout
+    seen = stamp(layout.settings_file)
+    notes = []
+    try:
+        if installed.entries or load_settings(layout).jobs:
+            plan = _Plan(installed, installed.ready_backend(asked), check_job, repair=repair)
+            notes = change(installed, plan.backend, plan.put, plan.summary["removed"])
+        else:  # nothing to do, so no scheduler is needed
+            plan = _Plan(
+                installed, installed.backends[installed.backend_name(asked)], check_job, repair=repair
+            )
+    except OndatraError as error:
+        if installed.entries and asked in (None, installed.backend_name()):
+            memory.keep(layout, memory.SYNCED, (seen, f"{error.message} {error.hint}"))
+        raise
+    memory.keep(layout, memory.SYNCED, (seen, ""))
+    return plan, notes
+
+
+def _has_settled(layout: Layout, deadline: float) -> bool:
+    """Waits until the file has been unchanged for a while, since an editor saves in several steps."""
+    seen = stamp(layout.settings_file)
+    age = time.time() - seen[2] / 1e9 if seen and os.name == "posix" else 0  # ctime cannot be put back
+    quiet_since = time.monotonic() - max(age, 0)
+    while time.monotonic() - quiet_since < SETTLE_SECONDS:
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.05)
+        if (latest := stamp(layout.settings_file)) != seen:
+            seen, quiet_since = latest, time.monotonic()
+    return time.monotonic() <= deadline

@@ -1,0 +1,75 @@
+"""One schedule as the OS holds it. Each unit carries a record of itself, which is how it is read back."""
+
+import json
+import re
+from typing import NamedTuple
+from zlib import crc32
+
+from ondatra_sched.project.settings import PIPELINE
+from ondatra_sched.schedule.firing import FORMAT, WATCHER, firing_argv
+
+# Of the names that `Unit.name` gives; launchd's differ only in their start and their separator.
+NAME_PATTERN = r"(?P<id>[0-9a-f]{8})(?:(?P<watcher>_watch)|[-.](?P<job>[A-Za-z0-9][A-Za-z0-9_-]*))?"
+
+
+class Unit(NamedTuple):
+    project_id: str
+    job: str
+    root: str = ""  # empty if the record was lost
+    inode: int = 0
+    program: tuple[str, ...] = ()
+    cron: str = ""  # as typed
+    suspended: bool = False
+    since: int = 0  # slots count from this instant
+    zone: str = ""
+    year: int = 0  # in which it was rendered
+    clock: int = 0  # a digest of the zone's rules, where the rendering depends on them
+    format: int = FORMAT
+
+    @property
+    def name(self) -> str:
+        suffix = {PIPELINE: "", WATCHER: "_watch"}.get(self.job, f"-{self.job}")
+        return f"ondatrasql-{self.project_id}{suffix}"
+
+    def argv(self, backend: str, guard: str = "") -> list[str]:
+        return [*self.program, *firing_argv(backend, self.project_id, self.inode, self.root, self.job, guard)]
+
+
+class File(NamedTuple):
+    path: str
+    content: str
+
+
+class Entry(NamedTuple):
+    """A unit that is installed, or is about to be."""
+
+    backend: str
+    unit: Unit
+    files: tuple[File, ...]  # empty where the OS does not give them back as they were
+    active: bool  # the OS will fire it
+    edited: bool = False
+
+
+def write_record(unit: Unit, essence: str) -> str:
+    """One line of ASCII. `essence` is what, in the rest of the unit, decides when and what it runs."""
+    return json.dumps({**unit._asdict(), "check": _checksum(unit, essence)}, separators=(",", ":"))
+
+
+def read_record(name: re.Match[str], record: str, essence: str) -> tuple[Unit, bool]:
+    """The unit, and whether it was edited. `name` has matched `NAME_PATTERN`."""
+    named = Unit(name["id"], WATCHER if name["watcher"] else name["job"] or PIPELINE)
+    try:
+        fields = json.loads(record)
+        if fields["format"] > FORMAT:
+            return named._replace(format=fields["format"]), False
+        check = fields.pop("check")
+        unit = Unit(**{**fields, "program": tuple(map(str, fields["program"]))})
+    except (ValueError, TypeError, KeyError):
+        return named, True
+    if unit[:2] != named[:2] or list(map(type, unit)) != list(map(type, named)):
+        return named, True
+    return unit, check != _checksum(unit, essence)
+
+
+def _checksum(unit: Unit, essence: str) -> int:
+    return crc32(json.dumps([unit, essence]).encode())
