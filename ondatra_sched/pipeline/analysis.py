@@ -3,19 +3,24 @@
 import os
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ondatra_sched.pipeline import functions as known
 from ondatra_sched.pipeline.digest import digest
-from ondatra_sched.pipeline.facts import Facts, FileRead
+from ondatra_sched.pipeline.facts import Facts, FileRead, Place
 from ondatra_sched.pipeline.functions import AGGREGATE, EXPANDING, OPAQUE, Functions
+from ondatra_sched.pipeline.rewriting import spliced
 from ondatra_sched.pipeline.sources.scan import ROW_READERS, Scan
 from ondatra_sched.warehouse import syntax
 from ondatra_sched.warehouse.config import Body
+from ondatra_sched.warehouse.quoting import literal
 from ondatra_sched.warehouse.session import QueryError, Session
 from ondatra_sched.warehouse.syntax import SqlSyntaxError, Tree, nodes
 
 _URL = re.compile(r"([a-z][a-z0-9+]+)://", re.IGNORECASE)
+_LITERAL_MAKERS = {"row", "list_value", "struct_pack", "map", "-"}
+_DEEPEST_INLINING = 200
 _WRITES = ("INSERT_", "UPDATE_", "DELETE_", "MERGE_", "COPY_")
 
 
@@ -28,7 +33,7 @@ class Surroundings(NamedTuple):
     is_table: Callable[[list[str]], bool]
 
 
-class _Place(NamedTuple):
+class _Context(NamedTuple):
     ctes: frozenset[str] = frozenset()
     within: tuple[str, ...] = ()  # the macros and views being followed
     arguments: Mapping[str, Tree] = {}
@@ -41,7 +46,7 @@ class Analyser:
         self.functions = Functions(session)
         self._bodies: dict[str, syntax.Parsed] = {}
 
-    def analyse(self, sql: str) -> Facts:
+    def analyse(self, sql: str, depth: int = 0) -> Facts:
         found = syntax.tokens(sql)
         code = [token for token in found if token.kind != "comment"]
         while code and code[-1].text == ";":
@@ -50,10 +55,12 @@ class Analyser:
             raise SqlSyntaxError("there is no query in it.", 1)
         parsed = syntax.parse(self.session, sql)
         walk = _Walk(self, sql, code)
-        walk.visit(parsed.tree, _Place())
+        walk.visit(parsed.tree, _Context())
         facts = walk.facts
-        facts.essence = digest(parsed.essence)
         facts.end = code[-1].end
+        if walk.inlined and depth < _DEEPEST_INLINING:
+            return self._with_inlined(sql, walk, depth)
+        facts.essence = digest(parsed.essence)
         facts.is_sorted = any(m["type"] == "ORDER_MODIFIER" for m in parsed.tree["modifiers"])
         facts.collated |= any(token.word == "COLLATE" for token in code)
         facts.row_wise = _is_row_wise(parsed.tree, facts)
@@ -63,6 +70,15 @@ class Analyser:
             if token.kind == "comment" and "@" in token.text
             for offset, line in enumerate(token.text.split("\n"))
         ]
+        return facts
+
+    def _with_inlined(self, sql: str, walk: "_Walk", depth: int) -> Facts:
+        """Files that a table macro or a view reads get the same care as those that the query names."""
+        places = [(place, f"({syntax.to_sql(self.session, tree)})") for place, tree in walk.inlined]
+        text = spliced(sql, places)
+        facts = self.analyse(text, depth + 1)
+        facts.text = facts.text or text
+        facts.uses |= walk.facts.uses
         return facts
 
     def body(self, query: str) -> syntax.Parsed:
@@ -78,24 +94,25 @@ class _Walk:
         self._sql = sql
         self._code = code
         self._followed: set[str] = set()
+        self.inlined: list[tuple[Place, Tree]] = []
         self._words = {syntax.unquoted(token.text).lower() for token in code}
         self.facts = Facts(sees_position=bool(self._words & {"file_row_number", "file_index", "rowid"}))
 
-    def visit(self, node: Any, place: _Place) -> None:
+    def visit(self, node: Any, context: _Context) -> None:
         if type(node) is list:
             for item in node:
-                self.visit(item, place)
+                self.visit(item, context)
             return
         if type(node) is not dict:
             return
         if "cte_map" in node:
-            place = self._query(node, place)
+            context = self._query(node, context)
         elif "class" in node:
-            self._expression(node, place)
+            self._expression(node, context)
         elif node.get("type") == "BASE_TABLE":
-            self._table(node["qualified_name"]["path"], node, place)
+            self._table(node["qualified_name"]["path"], node, context)
         elif node.get("type") == "TABLE_FUNCTION":
-            self._table_function(node, place)
+            self._table_function(node, context)
             node = {"arguments": node["function"].get("arguments")}
         elif node.get("type") == "SHOW_REF" and node.get("show_type") not in ("DESCRIBE", "SUMMARY"):
             self._always("reads the catalog")
@@ -106,32 +123,36 @@ class _Walk:
         self.facts.sees_order |= node.get("ref_type") == "POSITIONAL"
         for key, value in node.items():
             if value and type(value) is not str and key != "cte_map":
-                self.visit(value, place)
+                self.visit(value, context)
 
-    def _query(self, node: Tree, place: _Place) -> _Place:
+    def _query(self, node: Tree, context: _Context) -> _Context:
         if node["type"].startswith(_WRITES):
             raise SqlSyntaxError("this is not one SELECT: it writes to a table.", 1)
         for entry in node["cte_map"]["map"]:
-            self.visit(entry["value"], place)
-            place = place._replace(ctes=place.ctes | {entry["key"].lower()})
+            self.visit(entry["value"], context)
+            context = context._replace(ctes=context.ctes | {entry["key"].lower()})
         modifiers = {modifier["type"] for modifier in node["modifiers"]}
         picks = any("LIMIT" in kind for kind in modifiers) or any(
             modifier.get("distinct_on_targets") for modifier in node["modifiers"]
         )
         self.facts.sees_order |= picks and "ORDER_MODIFIER" not in modifiers
-        return place._replace(ctes=place.ctes | {node["cte_name"].lower()}) if "cte_name" in node else place
+        return (
+            context._replace(ctes=context.ctes | {node["cte_name"].lower()})
+            if "cte_name" in node
+            else context
+        )
 
-    def _expression(self, node: Tree, place: _Place) -> None:
+    def _expression(self, node: Tree, context: _Context) -> None:
         if node["class"] == "COLUMN_REF" and len(node["column_names"]) == 1:
             name = node["column_names"][0].lower()
             self.facts.daily |= name == "current_date"
             if name in known.CLOCK_KEYWORDS:
                 self._volatile(name)
         elif node["class"] in ("FUNCTION", "WINDOW") and not node.get("is_operator"):
-            self._function(node["function_name"].lower(), node, place)
+            self._function(node["function_name"].lower(), node, context)
         self.facts.collated |= node["class"] == "COLLATE"
 
-    def _function(self, name: str, node: Tree, place: _Place) -> None:
+    def _function(self, name: str, node: Tree, context: _Context) -> None:
         facts, functions = self.facts, self._analyser.functions
         if node["class"] == "WINDOW":
             unordered = not (node.get("orders") or node.get("arg_orders"))
@@ -141,10 +162,10 @@ class _Walk:
         elif name in known.ORDER_SENSITIVE and not node["order_bys"]["orders"]:
             facts.sees_order = True
         if name in self._surroundings.definitions:
-            self._follow(f"macro {name}", self._surroundings.definitions[name], node, place)
+            self._follow(f"macro {name}", self._surroundings.definitions[name], node, context)
         elif name == "getvariable":
             variables = self._surroundings.variables
-            asked = self._texts(node["arguments"][0]["expression"], place) if node["arguments"] else None
+            asked = self._texts(node["arguments"][0]["expression"], context) if node["arguments"] else None
             facts.uses |= {f"variable {v.lower()}": variables.get(v.lower(), "") for v in asked or variables}
         elif name in known.DATE_NAMES:
             facts.daily = True
@@ -155,14 +176,17 @@ class _Walk:
         elif functions.is_volatile(name, len(node.get("arguments", ()))):
             self._volatile(f"{name}()")
         elif bodies := functions.macro_bodies(name):
-            self._follow(f"macro {name}", [Body([], f"SELECT {body}") for body in bodies], node, place)
+            self._follow(f"macro {name}", [Body([], f"SELECT {body}") for body in bodies], node, context)
 
-    def _follow(self, label: str, bodies: list[Body], call: Tree, place: _Place) -> None:
+    def _follow(
+        self, label: str, bodies: list[Body], call: Tree, context: _Context, ref: Tree | None = None
+    ) -> None:
+        """`ref` is where a FROM clause names it."""
         given = [
-            (a.get("name", "").lower(), _bound(a["expression"], place)) for a in call.get("arguments", ())
+            (a.get("name", "").lower(), _bound(a["expression"], context)) for a in call.get("arguments", ())
         ]
-        visit = digest(label, given, sorted(place.ctes)) if any(b.parameters for b in bodies) else label
-        if label in place.within or visit in self._followed:
+        visit = digest(label, given, sorted(context.ctes)) if any(b.parameters for b in bodies) else label
+        if label in context.within or visit in self._followed:
             return
         self._followed.add(visit)
         parsed = [self._analyser.body(body.query) for body in bodies]
@@ -173,53 +197,64 @@ class _Walk:
             names = [name or "".join(body.parameters[at : at + 1]) for at, (name, _) in enumerate(given)]
             arguments = {name: value for name, (_, value) in zip(names, given, strict=True)}
             # A macro is pasted in, so it may mean a CTE of the caller or the table of that name: count both.
-            self.visit(tree, _Place(frozenset(), (*place.within, label), arguments))
+            inside, reads = _Context(frozenset(), (*context.within, label), arguments), len(self.facts.reads)
+            self.visit(tree, inside)
+            is_plain = len(bodies) == 1 and body.is_untyped and arguments.keys() == set(body.parameters)
+            if (
+                ref
+                and not context.within
+                and is_plain
+                and any(r.scan.function in ROW_READERS for r in self.facts.reads[reads:])
+            ):
+                self.inlined.append(
+                    (self._place(ref, label.partition(" ")[2].rpartition(".")[2]), _bound(tree, inside))
+                )
             if label.startswith("macro ") and (role := _role(tree, self.facts.roles)):
                 self.facts.roles[label.removeprefix("macro ")] = role
 
-    def _table(self, path: list[str], ref: Tree | None, place: _Place) -> None:
+    def _table(self, path: list[str], ref: Tree | None, context: _Context) -> None:
         name = ".".join(path)
-        if len(path) == 1 and name.lower() in place.ctes:
+        if len(path) == 1 and name.lower() in context.ctes:
             return
         if (label := f"view {path[-1].lower()}") in self._surroundings.definitions and len(path) == 1:
-            self._follow(label, self._surroundings.definitions[label], {}, place)
+            self._follow(label, self._surroundings.definitions[label], {}, context, ref)
         elif query := self._surroundings.foreign_view(path):
-            self._follow(f"view {name.lower()}", [Body([], query)], {}, place)
+            self._follow(f"view {name.lower()}", [Body([], query)], {}, context, ref)
         elif (reader := known.reader_for(name)) and not self._surroundings.is_table(path):
             alias = (
                 os.path.basename(name).lstrip(".").split(".")[0] if not re.search(r"[*?[]", name) else name
             )
-            self._read(reader, [name], (), ref, alias, place)
+            self._read(reader, [name], (), ref, alias, context)
         elif _URL.match(name):
             self._always("reads a URL")
         elif path not in self.facts.tables:
             self.facts.tables.append(path)
 
-    def _table_function(self, ref: Tree, place: _Place) -> None:
+    def _table_function(self, ref: Tree, context: _Context) -> None:
         call = ref["function"]
         name = call.get("function_name", "").lower()
         if name in self._surroundings.definitions:
-            return self._follow(f"macro {name}", self._surroundings.definitions[name], call, place)
+            return self._follow(f"macro {name}", self._surroundings.definitions[name], call, context, ref)
         if name in known.PURE_TABLE_FUNCTIONS:
             return None
         if not (name in known.READERS or name in ("query", "query_table")) or not call["arguments"]:
             return self._always(f"reads {name}()")
-        texts = self._texts(call["arguments"][0]["expression"], place)
+        texts = self._texts(call["arguments"][0]["expression"], context)
         if texts is None:
             return self._always(f"what {name}() reads is known only when it runs")
         if name in known.READERS:
-            options = [self._option(argument, place) for argument in call["arguments"][1:]]
+            options = [self._option(argument, context) for argument in call["arguments"][1:]]
             options += [("format", "'newline_delimited'")] if name.startswith("read_ndjson") else []
             usable = known.READERS[name] if ref.get("with_ordinality") != "WITH_ORDINALITY" else ""
             return self._read(
-                known.READERS[name], texts, tuple(options), ref if usable else None, name, place
+                known.READERS[name], texts, tuple(options), ref if usable else None, name, context
             )
         for text in texts:
             if name == "query":
-                self.visit(self._analyser.body(text).tree, place._replace(within=(*place.within, name)))
+                self.visit(self._analyser.body(text).tree, context._replace(within=(*context.within, name)))
             else:
                 parts = [syntax.unquoted(t.text) for t in syntax.code_tokens(text) if t.text != "."]
-                self._table([text] if known.reader_for(text) else parts, None, place)
+                self._table([text] if known.reader_for(text) else parts, None, context)
         return None
 
     def _read(
@@ -229,17 +264,19 @@ class _Walk:
         options: tuple[tuple[str, str], ...],
         ref: Tree | None,
         alias: str,
-        place: _Place,
+        context: _Context,
     ) -> None:
         paths = [re.sub("^file://(localhost)?", "", path) for path in paths]
         if any(map(_URL.match, paths)):
             return self._always("reads a URL")
         scan = Scan(reader, tuple(paths), options, "filename" in self._words)
-        if ref is None or place.within or reader not in ROW_READERS:
-            return self.facts.reads.append(FileRead(scan, None, "", False))
+        is_replaceable = ref and not context.within and reader in ROW_READERS
         return self.facts.reads.append(
-            FileRead(scan, self._span(ref), ref["alias"] or alias, bool(ref["alias"]))
+            FileRead(scan, self._place(ref, alias) if ref and is_replaceable else None)
         )
+
+    def _place(self, ref: Tree, default_alias: str) -> Place:
+        return Place(*self._span(ref), ref["alias"] or default_alias, bool(ref["alias"]))
 
     def _span(self, ref: Tree) -> tuple[int, int]:
         """The name or the call, without the alias before or after it."""
@@ -251,15 +288,28 @@ class _Walk:
         opening = next(index for index, token in enumerate(found) if token.text == "(")
         return found[0].start, found[syntax.closing(found, opening)].end
 
-    def _option(self, argument: Tree, place: _Place) -> tuple[str, str]:
+    def _option(self, argument: Tree, context: _Context) -> tuple[str, str]:
         name, value = argument.get("name", ""), argument["expression"]
         if not name and value["type"] == "COMPARE_EQUAL" and value["left"]["class"] == "COLUMN_REF":
             name, value = value["left"]["column_names"][-1], value["right"]
-        return name.lower(), syntax.expression_sql(self._analyser.session, _bound(value, place))
+        session, value = self._analyser.session, _bound(value, context)
+        sql = syntax.expression_sql(session, value)
+        if any(node.get("function_name", "row") not in _LITERAL_MAKERS for node in nodes(value)):
+            # By its value, so that another value of a variable is another scan.
+            with suppress(QueryError):
+                kind, text = session.rows(f"SELECT typeof({sql}), CAST({sql} AS VARCHAR)")[0]
+                sql = (
+                    literal(text)
+                    if kind == "VARCHAR"
+                    else f"CAST({literal(text)} AS {kind})"
+                    if text
+                    else sql
+                )
+        return name.lower(), sql
 
-    def _texts(self, expression: Tree, place: _Place) -> list[str] | None:
+    def _texts(self, expression: Tree, context: _Context) -> list[str] | None:
         """The value of an argument that is a string or a list of them."""
-        expression = _bound(expression, place)
+        expression = _bound(expression, context)
         if expression["class"] == "CONSTANT":
             return [str(expression["literal"].get("text"))]
         if expression["class"] == "COLUMN_REF":
@@ -279,18 +329,20 @@ class _Walk:
         self.facts.always = self.facts.always or why
 
 
-def _bound(node: Any, place: _Place) -> Any:
+def _bound(node: Any, context: _Context) -> Any:
     """With a macro's arguments in place of its parameters."""
     if type(node) is list:
-        return [_bound(item, place) for item in node]
+        return [_bound(item, context) for item in node]
     if type(node) is not dict:
         return node
     if (
         node.get("class") == "COLUMN_REF"
-        and (name := ".".join(node["column_names"]).lower()) in place.arguments
+        and (name := ".".join(node["column_names"]).lower()) in context.arguments
     ):
-        return place.arguments[name]
-    return {key: _bound(value, place) for key, value in node.items() if not key.startswith("query_location")}
+        return context.arguments[name]
+    return {
+        key: _bound(value, context) for key, value in node.items() if not key.startswith("query_location")
+    }
 
 
 def _role(body: Tree, roles: Mapping[str, str]) -> str | None:
@@ -305,7 +357,7 @@ def _role(body: Tree, roles: Mapping[str, str]) -> str | None:
 
 
 def _is_row_wise(tree: Tree, facts: Facts) -> bool:
-    if tree["type"] != "SELECT_NODE" or len(facts.reads) != 1 or not facts.reads[0].span:
+    if tree["type"] != "SELECT_NODE" or len(facts.reads) != 1 or not facts.reads[0].place:
         return False
     source = tree["from_table"]
     beyond = (
@@ -317,7 +369,7 @@ def _is_row_wise(tree: Tree, facts: Facts) -> bool:
         tree["cte_map"]["map"],
     )
     clauses = (tree[key] for key in ("modifiers", "group_expressions", "group_sets", "having", "qualify"))
-    whole_row = [facts.reads[0].alias.lower()]
+    whole_row = [facts.reads[0].place.alias.lower()]
     return (
         source["type"] in ("BASE_TABLE", "TABLE_FUNCTION")
         and tree["aggregate_handling"] == "STANDARD_HANDLING"

@@ -9,11 +9,18 @@ from ondatra_sched.pipeline.sources.scan import Scan
 from ondatra_sched.project.atomic import write_atomically
 
 
+class Place(NamedTuple):
+    """The bytes of a query that name a relation, and the alias by which the query knows it."""
+
+    start: int
+    end: int
+    alias: str
+    has_alias: bool
+
+
 class FileRead(NamedTuple):
     scan: Scan
-    span: tuple[int, int] | None  # the bytes of the query that name the files; None inside a macro or view
-    alias: str  # by which the query knows the rows
-    has_alias: bool
+    place: Place | None  # None where the files are only watched, and DuckDB reads them its own way
 
 
 @dataclass
@@ -31,6 +38,7 @@ class Facts:
     collated: bool = False
     sees_position: bool = False  # it asks a reader for a row's file or place
     row_wise: bool = False  # a filter and a projection of one scan
+    text: str = ""  # the query with macros that read files written out, if it has any
     end: int = 0  # of the text, without a closing semicolon
     comments: list[tuple[int, str]] = field(default_factory=list)
 
@@ -71,7 +79,7 @@ class FactsCache:
                 )
 
 
-def _file_read(scan: list[Any], span: list[int] | None, alias: str, has_alias: bool) -> FileRead:
+def _file_read(scan: list[Any], place: list[Any] | None) -> FileRead:
     function, patterns, options, wants_filename = scan
     scanned = Scan(function, tuple(patterns), tuple((name, value) for name, value in options), wants_filename)
-    return FileRead(scanned, (span[0], span[1]) if span else None, alias, has_alias)
+    return FileRead(scanned, Place(*place) if place else None)

@@ -5,6 +5,7 @@ from ondatra_sched.pipeline.incremental.recognise import Recogniser
 from ondatra_sched.pipeline.incremental.replace import replace_by_key
 from ondatra_sched.pipeline.incremental.shapes import Node, keyed_blocks, sources
 from ondatra_sched.pipeline.incremental.signed import apply_signed_rows
+from ondatra_sched.pipeline.models import Model
 from ondatra_sched.pipeline.reading import Reading
 from ondatra_sched.pipeline.rewriting import with_relations
 from ondatra_sched.pipeline.sources.scan import Scan
@@ -77,6 +78,8 @@ def _shape(workspace: Workspace, target: Target, roles: dict[str, str]) -> Node:
     ):
         raise NotIncremental("a collation")
 
+    parts: list[Model] = []  # the model, and the views written out in it
+
     def tree_of(query: Target) -> Tree:
         facts = query.facts
         if facts.sees_position or (
@@ -84,8 +87,9 @@ def _shape(workspace: Workspace, target: Target, roles: dict[str, str]) -> Node:
         ):
             raise NotIncremental("filename or rowid")
         roles.update(facts.roles)
-        relations = [copy_target(read.scan, query.model).table for read in facts.reads]
-        return syntax.parse(workspace.session, with_relations(query.text, facts, relations)).tree
+        parts.append(query.model)
+        text = with_relations(query.text, facts, lambda scan: copy_target(scan, query.model).table)
+        return syntax.parse(workspace.session, text).tree
 
     def look_up(path: list[str]) -> str | Tree:
         key = ".".join(path) if path[0] == ENGINE_SCHEMA else workspace.catalog.resolve(path, models)
@@ -95,7 +99,14 @@ def _shape(workspace: Workspace, target: Target, roles: dict[str, str]) -> Node:
             return key
         raise NotIncremental(f"{'.'.join(path)}, which is neither a table nor a model")
 
-    return Recogniser(look_up, roles).query(tree_of(target), {})
+    recogniser = Recogniser(look_up, roles)
+    node = recogniser.whole(tree_of(target))
+    reads_sorted = recogniser.sorts_inside or any(
+        models[key].keeps_order for part in parts for key in part.tables if key in models
+    )
+    if reads_sorted and any(part.facts.sees_order for part in parts):
+        raise NotIncremental("it relies on the ORDER BY of its input")
+    return node
 
 
 def _table(workspace: Workspace, key: str, before: State, has_changed: bool) -> Input:

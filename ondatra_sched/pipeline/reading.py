@@ -71,7 +71,7 @@ class Reading:
 
     def attempt(self, facts: Facts, work: Callable[[], Result]) -> Result:
         """Does `work`, a whole transaction that reads the files, again if they were read wrongly."""
-        scans = {read.scan: None for read in facts.reads if read.span and read.scan in self}
+        scans = {read.scan: None for read in facts.reads if read.place and read.scan in self}
         for scan in self._listings:
             self.files(scan)
         for scan in scans:
@@ -85,16 +85,17 @@ class Reading:
 
     def query(self, target: Target, copies: Mapping[Scan, Target]) -> str:
         """The target's query, over these files as they are to be read and over `copies` of the others."""
-        reads = target.facts.reads
-        relations = [
-            copies[read.scan].table if read.scan in copies else read.span and self.files(read.scan).relation()
-            for read in reads
-        ]
+
+        def relation(scan: Scan) -> str:
+            return copies[scan].table if scan in copies else self.files(scan).relation()
+
         padded = [
-            read for read in reads if read.span and read.scan in self and self.files(read.scan).adds_filename
+            place.alias
+            for scan, place in target.facts.reads
+            if place and scan in self and self.files(scan).adds_filename
         ]
         return without_filename(
-            self._workspace.session, with_relations(target.text, target.facts, relations), padded
+            self._workspace.session, with_relations(target.text, target.facts, relation), padded
         )
 
     def confirm(self) -> None:

@@ -63,7 +63,7 @@ class Refresh:
         listings = {scan: list_files(scan, self._workspace.watch) for scan in self._scans}
         if (facts.row_wise and not self._target.is_view) or facts.sees_order or facts.sees_position:
             return listings
-        hidden = {read.scan for read in facts.reads if not read.span or read.scan.wants_filename}
+        hidden = {read.scan for read in facts.reads if not read.place or read.scan.wants_filename}
         for scan in self._scans:
             if scan not in hidden and sum(taken[0] for _, taken in listings[scan]) <= LARGEST_COPY_BYTES:
                 self._copies[scan] = copy_target(scan, self._target.model)

@@ -1,9 +1,10 @@
 """Puts other relations in the place of a query's file reads, leaving the rest as the user wrote it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from secrets import token_hex
 
-from ondatra_sched.pipeline.facts import Facts, FileRead
+from ondatra_sched.pipeline.facts import Facts, Place
+from ondatra_sched.pipeline.sources.scan import Scan
 from ondatra_sched.warehouse import syntax
 from ondatra_sched.warehouse.quoting import identifier
 from ondatra_sched.warehouse.session import Session
@@ -13,21 +14,22 @@ from ondatra_sched.warehouse.syntax import Tree, nodes
 SLOT = f"_ondatra_{token_hex(6)}_"
 
 
-def with_relations(text: str, facts: Facts, relations: Sequence[str | None]) -> str:
-    """One relation, or None, for each of `facts.reads`. Lines keep their numbers, for error messages."""
-    data = text.encode()[: facts.end]
-    replaced = {
-        read.span: (read, sql) for read, sql in zip(facts.reads, relations, strict=True) if read.span and sql
-    }
-    for (start, end), (read, sql) in sorted(replaced.items(), reverse=True):
-        alias = "" if read.has_alias else f" AS {identifier(read.alias)}"
-        data = data[:start] + f" {sql}{alias} ".encode() + b"\n" * data.count(b"\n", start, end) + data[end:]
+def spliced(text: str, relations: Iterable[tuple[Place, str]]) -> str:
+    """Lines keep their numbers, for error messages."""
+    data = text.encode()
+    for (start, end, alias, has_alias), sql in sorted(relations, reverse=True):
+        named = f" {sql} " if has_alias else f" {sql} AS {identifier(alias)} "
+        data = data[:start] + named.encode() + b"\n" * data.count(b"\n", start, end) + data[end:]
     return data.decode()
 
 
-def without_filename(session: Session, sql: str, reads: Iterable[FileRead]) -> str:
+def with_relations(text: str, facts: Facts, relation: Callable[[Scan], str]) -> str:
+    query = syntax.between(facts.text or text, 0, facts.end)
+    return spliced(query, [(read.place, relation(read.scan)) for read in facts.reads if read.place])
+
+
+def without_filename(session: Session, sql: str, aliases: list[str]) -> str:
     """Keeps `filename` out of `*`, as it is when DuckDB's reader offers it."""
-    aliases = [read.alias for read in reads]
     if not aliases:
         return sql
     tree = syntax.parse(session, sql).tree
@@ -40,8 +42,8 @@ def row_wise_query(
     session: Session, text: str, facts: Facts, adds_filename: Callable[[], bool]
 ) -> Callable[[str, str | None], str]:
     """Makes the query over any relation, with one more of that relation's columns if asked."""
-    tree = syntax.parse(session, with_relations(text, facts, [SLOT])).tree
-    alias = facts.reads[0].alias
+    tree = syntax.parse(session, with_relations(text, facts, lambda _: SLOT)).tree
+    (alias,) = (read.place.alias for read in facts.reads if read.place)
 
     def query(relation: str, carry: str | None) -> str:
         variant = syntax.copy(tree)

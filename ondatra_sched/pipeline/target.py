@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from ondatra_sched.pipeline.digest import digest
 from ondatra_sched.pipeline.directives import HISTORY_KINDS
-from ondatra_sched.pipeline.facts import Facts, FileRead
+from ondatra_sched.pipeline.facts import Facts, FileRead, Place
 from ondatra_sched.pipeline.models import Model
 from ondatra_sched.pipeline.sources.scan import Scan
 from ondatra_sched.warehouse.opening import ENGINE_SCHEMA
@@ -43,7 +43,7 @@ def query_target(model: Model) -> Target:
 
 def copy_target(scan: Scan, model: Model) -> Target:
     """The rows of files that a join or an aggregate reads, since a file's old rows are gone once it changes."""
-    facts = Facts(reads=[FileRead(scan, (5, 6), "files", False)], row_wise=True, end=6)
+    facts = Facts(reads=[FileRead(scan, Place(5, 6, "files", False))], row_wise=True, end=6)
     return Target(ENGINE_SCHEMA, f"files {digest(scan)}", "FROM x", facts, model)
 
 

@@ -24,6 +24,7 @@ from ondatra_sched.runs.snapshot import Watch, warehouse_left_as
 from ondatra_sched.warehouse.catalog import Catalog
 from ondatra_sched.warehouse.config import apply_config, view_query
 from ondatra_sched.warehouse.opening import Warehouse, open_warehouse
+from ondatra_sched.warehouse.session import ENGINE_FILE
 
 # DuckDB takes expressions 1,000 deep, and each level is several of ours.
 _RECURSION_LIMIT = 12_000
@@ -136,6 +137,7 @@ def open_workspace(
 ) -> Iterator[Workspace]:
     """Errors that leave it have no secrets in them."""
     watch.stamp(layout.env_file)
+    watch.stamp(ENGINE_FILE)
     environment = Environment(layout)
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
     try:

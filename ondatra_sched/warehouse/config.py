@@ -44,6 +44,7 @@ class Body(NamedTuple):
     parameters: list[str]
     query: str  # a scalar macro's expression is given as a SELECT
     signature: str = ""  # the parameters with their types and defaults
+    is_untyped: bool = True
 
 
 class Statement(NamedTuple):
@@ -166,12 +167,14 @@ def _macro_bodies(sql: str, found: list[Token]) -> list[Body]:
     for start, end in zip(starts, [*(later - 1 for later in starts[1:]), len(found)], strict=True):
         close = closing(found, start)
         inside = found[start + 1 : close]
-        names = [inside[i].text for i in outside_brackets(inside) if i == 0 or inside[i - 1].text == ","]
+        starts_of_names = [i for i in outside_brackets(inside) if i == 0 or inside[i - 1].text == ","]
+        names = [inside[i].text for i in starts_of_names]
         is_table = found[close + 2].word == "TABLE"
         body = between(sql, found[close + 1 + is_table].end, found[end - 1].end)
         query = body if is_table else f"SELECT {body}"
+        is_untyped = all(inside[i + 1].text in (",", ":=") for i in starts_of_names if i + 1 < len(inside))
         signature = " ".join(token.text for token in inside)
-        bodies.append(Body([unquoted(name).lower() for name in names], query, signature))
+        bodies.append(Body([unquoted(name).lower() for name in names], query, signature, is_untyped))
     return bodies
 
 

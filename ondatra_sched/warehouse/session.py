@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from typing import Any, NamedTuple, Self
 
@@ -11,6 +11,8 @@ import duckdb
 from ondatra_sched.errors import OndatraError
 
 Row = tuple[Any, ...]
+
+ENGINE_FILE = duckdb.__file__  # an upgrade replaces it
 
 _SETTINGS = {
     "python_enable_replacements": "false",  # or a missing table would be looked up among our variables
@@ -94,7 +96,8 @@ class Session:
         try:
             yield
         except BaseException:
-            self.run("ROLLBACK")
+            with suppress(QueryError):  # after a fatal error, such as a full disk, the first one says more
+                self.run("ROLLBACK")
             raise
         self.run("COMMIT")
 

@@ -222,3 +222,39 @@ def test_bookkeeping_goes_with_the_model_that_needed_it(project):
         ("format",),
         ("state",),
     ]
+
+
+@pytest.mark.parametrize("query", ["FROM loaded('in.csv')", "SELECT a.* FROM twice() a, seen", "FROM seen"])
+def test_files_that_a_macro_or_a_view_reads_are_read_with_care(project, query):
+    project.write(
+        "config/m.sql",
+        "CREATE MACRO loaded(path) AS TABLE FROM read_csv(path);"
+        "CREATE MACRO twice() AS TABLE FROM loaded('in.csv');"
+        "CREATE VIEW seen AS FROM 'in.csv';",
+    )
+    project.write("in.csv", "id;amount\n1;1,50\n")
+    project.model("a", query)
+    project.run()
+    assert project.rows("a") == [(1, 1.5)]
+    assert project.actions() == {"main.a": "skip"}
+
+
+def test_a_readers_option_that_comes_from_a_variable_is_an_input(project):
+    project.write("in.csv", "v\nx\ny\n")
+    project.model(
+        "a", "SELECT count(v) AS n FROM read_csv('in.csv', header = true, nullstr = getvariable('none'))"
+    )
+    for none, count in (("x", 1), ("z", 2)):
+        project.write("config/v.sql", f"SET VARIABLE none = '{none}'")
+        project.run()
+        assert project.rows("a") == [(count,)]
+
+
+def test_an_aggregate_over_a_sorted_subquery_keeps_that_order(project):
+    project.write("in.csv", "k,v\n1,b\n")
+    project.model("a", "FROM 'in.csv'")
+    project.model("b", "SELECT k, string_agg(v, '') AS v FROM (FROM a ORDER BY v) GROUP BY k")
+    project.run()
+    project.append("in.csv", "1,a\n")
+    project.run()
+    assert project.rows("b") == [(1, "ab")]

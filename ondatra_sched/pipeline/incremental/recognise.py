@@ -52,9 +52,14 @@ class Recogniser:
         self._look_up = look_up
         self._roles = roles
         self._numbers = count()
+        self.sorts_inside = False  # an ORDER BY below the top was left out
 
-    def query(self, tree: Tree, ctes: Ctes) -> Node:
-        tree, ctes = _without_ctes(tree, ctes)
+    def whole(self, tree: Tree) -> Node:
+        return self._query(_unsorted(tree), {})
+
+    def _query(self, tree: Tree, ctes: Ctes) -> Node:
+        self.sorts_inside |= _unsorted(tree)["modifiers"] != tree["modifiers"]
+        tree, ctes = _without_ctes(_unsorted(tree), ctes)
         if tree["type"] == "SELECT_NODE":
             block = self._block(tree, ctes)
             return block.leaves[0].node if _only_passes_on(block) else block
@@ -66,15 +71,12 @@ class Recogniser:
         if _is_distinct(tree):
             raise NotIncremental("DISTINCT on a union")
         leaves = [
-            self._leaf(self.query(child, ctes), {"alias": "branch"}, JOINED) for child in tree["children"]
+            self._leaf(self._query(child, ctes), {"alias": "branch"}, JOINED) for child in tree["children"]
         ]
         return Union(leaves, tree["setop_type"] == "UNION_BY_NAME")
 
     def _block(self, tree: Tree, ctes: Ctes) -> Block:
         block = Block(tree, is_distinct=_is_distinct(tree))
-        tree["modifiers"] = [
-            modifier for modifier in tree["modifiers"] if modifier["type"] != "ORDER_MODIFIER"
-        ]
         results = [tree["select_list"], tree["having"], tree["qualify"]]
         self._expressions([results, tree["group_expressions"]])
         self._from_and_where(tree, ctes, block, JOINED)
@@ -123,7 +125,7 @@ class Recogniser:
             return inner
         if test["subquery_type"] == "EXISTS":
             raise NotIncremental("EXISTS with more than a join and a filter in it")
-        block.leaves.append(leaf := self._leaf(self.query(inner, ctes), {"alias": ""}, TESTED))
+        block.leaves.append(leaf := self._leaf(self._query(inner, ctes), {"alias": ""}, TESTED))
         return syntax.select([syntax.star()], leaf.ref)
 
     def _source(self, ref: Tree, ctes: Ctes, block: Block, role: str) -> Tree:
@@ -139,7 +141,7 @@ class Recogniser:
             self._expressions([ref.get("values"), ref.get("function")])
             return {**ref, "alias": ref["alias"] or name or ""}
         if kind == "SUBQUERY":
-            node = self.query(ref["subquery"]["node"], ctes)
+            node = self._query(ref["subquery"]["node"], ctes)
         elif kind == "BASE_TABLE":
             node, ref = self._named(ref, ctes)
         else:
@@ -153,9 +155,9 @@ class Recogniser:
         if len(path) == 1 and (cte := ctes.get(path[0].lower())):
             names = ref["column_name_alias"]
             ref["column_name_alias"] = names + cte.value["aliases"][len(names) :]
-            return self.query(cte.value["query_node"], cte.visible), ref
+            return self._query(cte.value["query_node"], cte.visible), ref
         found = self._look_up(path)
-        return Source(found) if isinstance(found, str) else self.query(found, {}), ref
+        return Source(found) if isinstance(found, str) else self._query(found, {}), ref
 
     def _join(self, join: Tree, ctes: Ctes, block: Block, role: str) -> Tree:
         kind = join["join_type"]
@@ -220,6 +222,12 @@ def _without_ctes(tree: Tree, ctes: Ctes) -> tuple[Tree, Ctes]:
     return syntax.copy({**tree, "cte_map": {"map": []}}), ctes
 
 
+def _unsorted(tree: Tree) -> Tree:
+    return tree | {
+        "modifiers": [modifier for modifier in tree["modifiers"] if modifier["type"] != "ORDER_MODIFIER"]
+    }
+
+
 def _only_passes_on(block: Block) -> bool:
     """Whether it is a bare `SELECT * FROM x`, as a chain of CTEs often ends."""
     (item, *others), source = block.tree["select_list"], block.tree["from_table"]
@@ -234,11 +242,11 @@ def _only_passes_on(block: Block) -> bool:
 
 def _is_distinct(tree: Tree) -> bool:
     for modifier in tree["modifiers"]:
-        if modifier["type"] not in ("ORDER_MODIFIER", "DISTINCT_MODIFIER"):
+        if modifier["type"] != "DISTINCT_MODIFIER":
             raise _unknown(modifier["type"])
         if modifier.get("distinct_on_targets"):
             raise NotIncremental("DISTINCT ON")
-    return any(modifier["type"] == "DISTINCT_MODIFIER" for modifier in tree["modifiers"])
+    return bool(tree["modifiers"])
 
 
 def _unknown(kind: str) -> NotIncremental:
