@@ -11,6 +11,7 @@ from ondatra_sched.runs import history
 from ondatra_sched.runs.history_file import FAILED, INTERRUPTED, OK
 from ondatra_sched.runs.outlet import Outlet, PlainOutlet
 from ondatra_sched.runs.turn import reading_turn
+from ondatra_sched.warehouse.interrupting import prompt_ctrl_c
 
 Json = dict[str, Any]
 
@@ -41,7 +42,8 @@ class Project:
         from ondatra_sched.runner import Runner, request_for
 
         request = request_for(job, _names(models), full, _names(reset), dry_run)
-        outcome = Runner(self.layout, job, self._outlet, request).run()
+        with prompt_ctrl_c():
+            outcome = Runner(self.layout, job, self._outlet, request).run()
         if outcome.status == INTERRUPTED:
             raise KeyboardInterrupt
         return outcome.as_json()
@@ -83,7 +85,7 @@ class Project:
         """Compares each table with a fresh rebuild, changing nothing."""
         from ondatra_sched.pipeline.verify import verify
 
-        with reading_turn(self.layout, self._outlet.note):
+        with prompt_ctrl_c(), reading_turn(self.layout, self._outlet.note):
             verdicts = verify(self.layout, load_settings(self.layout).database, models, self._outlet.note)
         is_right = all(found.verdict not in ("different", "failed") for found in verdicts)
         return {"status": OK if is_right else FAILED, "models": [vars(found) for found in verdicts]}

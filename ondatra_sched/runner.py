@@ -149,11 +149,7 @@ class Runner:
 
     def _supervise(self, recording: Recording) -> Outcome:
         from ondatra_sched.runs.supervision import Supervisor
-
-        def hurry() -> None:
-            from ondatra_sched.warehouse.interrupting import interrupt_queries
-
-            interrupt_queries()
+        from ondatra_sched.warehouse.interrupting import interrupt_queries
 
         def abandon(outcome: Outcome) -> None:
             try:
@@ -165,7 +161,11 @@ class Runner:
         settings = self.settings()
         self.may_owe_word = True
         supervisor = Supervisor(
-            self.layout, self.transcript, self.timeout(settings), hurry, abandon if self.exit_now else None
+            self.layout,
+            self.transcript,
+            self.timeout(settings),
+            interrupt_queries,
+            abandon if self.exit_now else None,
         )
         with running_lock(self.layout, self.job) as running, supervisor:
             running.acquire()

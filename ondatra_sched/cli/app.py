@@ -10,6 +10,7 @@ from ondatra_sched import __version__
 from ondatra_sched.cli.options import ProjectOption
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.runs.console import print_error
+from ondatra_sched.warehouse.interrupting import prompt_ctrl_c
 
 COMMANDS = ("init", "run", "schedule", "history", "logs", "sql", "graph", "verify", "connections")
 
@@ -50,7 +51,8 @@ def ondatrasql(
 
 def run_cli(argv: list[str]) -> int:
     try:
-        app(argv, prog_name="ondatrasql")
+        with prompt_ctrl_c():
+            app(argv, prog_name="ondatrasql")
     except OndatraError as error:
         return print_error(error)
     except SystemExit as ended:

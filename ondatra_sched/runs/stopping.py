@@ -31,7 +31,7 @@ class Stopper:
     """For the main thread of a process of our own.
 
     Work inside `armed()` gets a KeyboardInterrupt; outside it, a signal waits for the record to be made.
-    `hurry` brings the main thread back from native code; `abandon` must end the process.
+    `hurry` interrupts native code; `abandon` must end the process.
     """
 
     def __init__(
@@ -95,6 +95,7 @@ class Stopper:
         with suppress(OSError):
             self._bell.send(bytes([number]))  # a source's event loop may have taken the wake-up socket
         if self._armed:
+            self._hurry()
             raise KeyboardInterrupt
 
     def _blame(self, number: int) -> None:

@@ -1,16 +1,36 @@
-"""Interrupts queries from another thread: DuckDB looks for signals only between tasks, which may be long."""
+"""Interrupts DuckDB's workers. When a signal's handler raises, DuckDB still waits for them."""
 
 import gc
-from contextlib import suppress
-
-import duckdb
-
-from ondatra_sched.warehouse.session import Session
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 
 def interrupt_queries() -> None:
-    """On every session of this process."""
-    for found in gc.get_objects():
-        if issubclass(type(found), Session):
-            with suppress(duckdb.Error, AttributeError):  # it is closed, or not yet open
+    """On every session of this process. It imports nothing, so a signal's handler may call it."""
+    session_type = getattr(sys.modules.get("ondatra_sched.warehouse.session"), "Session", None)
+    for found in gc.get_objects() if session_type else ():
+        if session_type in type(found).__mro__:
+            with suppress(Exception):  # it is closed, or not yet open
                 found.connection.interrupt()
+
+
+@contextmanager
+def prompt_ctrl_c() -> Iterator[None]:
+    """A handler that the program has set for itself is left alone."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    signal.signal(signal.SIGINT, _on_ctrl_c)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def _on_ctrl_c(*_: object) -> None:
+    interrupt_queries()
+    raise KeyboardInterrupt

@@ -2,14 +2,22 @@ import shutil
 import signal
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+import time
 
 import pytest
 
 from ondatra_sched.runs.history import job_history
-from ondatra_sched.warehouse.interrupting import interrupt_queries
-from ondatra_sched.warehouse.session import Session
-from tests.runs.ticks import ENDLESS, open_gate, runs, start_at_gate, start_running, statuses, tick, until
+from tests.runs.ticks import (
+    ENDLESS,
+    open_gate,
+    runs,
+    start,
+    start_at_gate,
+    start_running,
+    statuses,
+    tick,
+    until,
+)
 from tests.support import PROGRAM, REPOSITORY
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such signals")
@@ -40,11 +48,17 @@ def test_a_timeout_stops_a_query_and_keeps_the_last_good_table(project):
     assert "raise `timeout`" in runs(project)[0]["error"]
 
 
-def test_duckdb_is_interrupted_in_the_middle_of_a_task():
-    with Session(settings={"threads": "1"}) as session, ThreadPoolExecutor(1) as pool:
-        query = pool.submit(session.rows, ENDLESS)
-        until(lambda: interrupt_queries() or query.done())
-        assert "nterrupt" in str(query.exception())
+@posix_only
+@pytest.mark.parametrize("attempt", range(3))  # a worker thread has the query only most of the time
+def test_ctrl_c_ends_a_query_that_would_run_for_hours(project, attempt):
+    process = start(project, "sql", f"COPY (SELECT 1) TO 'begun'; {ENDLESS}")
+    try:
+        until((project.root / "begun").exists)
+        time.sleep(0.2)
+        process.send_signal(signal.SIGINT)
+        assert (process.communicate(timeout=30)[1], process.returncode) == ("", 130)
+    finally:
+        process.kill()
 
 
 def test_a_timeout_ends_a_source_that_swallows_interrupts(project):
