@@ -1,4 +1,4 @@
-"""Dicts on their way to DuckDB: a file with a line of JSON for each few thousand, column by column."""
+"""Dicts on their way to DuckDB: files with a line of JSON for each few thousand, column by column."""
 
 from collections.abc import Mapping
 from itertools import chain
@@ -11,14 +11,16 @@ from ondatra_sched.warehouse.session import Column
 
 MOST_COLUMNS = 2000
 _MOST_ROWS_A_LINE = 2048
-_BYTES_A_LINE = 1 << 20
+# DuckDB parses a whole file at once, so their size sets its memory.
+_BYTES_A_FILE = 1 << 20
 _READ_AS_THEY_ARE = ("BOOLEAN", "BIGINT", "DOUBLE", "JSON")
 _is_settled = SETTLED.issuperset
 
 
-class DictFile:
-    def __init__(self, file: str, shown: str) -> None:
-        self._file = file
+class DictFiles:
+    def __init__(self, stem: str, shown: str) -> None:
+        self._stem = stem
+        self._bytes = 0
         self._shown = shown
         self._waiting: list[dict[Any, Any]] = []
         self._rows_a_line = 16
@@ -53,11 +55,11 @@ class DictFile:
             except (UnfitValue, ValueError) as error:  # such as half a surrogate pair
                 raise self._unfit(name, error) from None
         line = b",".join(parts) + b"}\n"
-        with open(self._file, "ab") as file:
-            file.write(line)
+        with open(f"{self._stem}-{self._bytes // _BYTES_A_FILE:09}.jsonl", "ab") as file:
+            self._bytes += file.write(line)
         self.rows += len(rows)
         self._longest_line = max(self._longest_line, len(line))
-        fitting = len(rows) * _BYTES_A_LINE // len(line)
+        fitting = len(rows) * _BYTES_A_FILE // len(line)
         self._rows_a_line = max(1, min(fitting, 2 * self._rows_a_line, _MOST_ROWS_A_LINE))
 
     def relation(self, blank_types: Mapping[str, str]) -> tuple[str, list[Column]]:
@@ -72,9 +74,9 @@ class DictFile:
             values.append(f"{value} AS {identifier(name)}")
             columns.append(Column(name, kind))
         lines = (
-            f"read_json({literal(_not_a_glob(self._file))}, format = 'newline_delimited', "
+            f"read_json({literal(_not_a_glob(self._stem) + '-*.jsonl')}, format = 'newline_delimited', "
             f"columns = {{{', '.join(read)}}}, hive_partitioning = false, "
-            f"maximum_object_size = {max(self._longest_line + 1, _BYTES_A_LINE)})"
+            f"maximum_object_size = {max(self._longest_line + 1, _BYTES_A_FILE)})"
         )
         # A column that a line lacks is padded with NULLs to the length of range(n).
         spread = ", ".join(f"unnest(c{number}) AS c{number}" for number, _ in self._columns.values())

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.pipeline.sources.python.dicts import DictFile
+from ondatra_sched.pipeline.sources.python.dicts import DictFiles
 from ondatra_sched.pipeline.widening import NO_TYPE, Widener
 from ondatra_sched.warehouse.quoting import identifier, identifiers, literal
 from ondatra_sched.warehouse.session import Column, Session
@@ -20,7 +20,7 @@ _BATCH = "_ondatra_batch"
 
 
 class Spool:
-    """Dicts alone stay in their file. With the first batch, all goes to a table in a database of its own."""
+    """Dicts alone stay in their files. With the first batch, all goes to a table in a database of its own."""
 
     def __init__(self, session: Session, scratch_dir: str, shown: str, held: Sequence[Column]) -> None:
         self._session = session
@@ -37,7 +37,7 @@ class Spool:
         self._table = f"{self._database}.main.fetched"
         self._columns: list[Column] = []  # of the table, once it exists
         self._rows = 0
-        self._dicts = self._new_dict_file()
+        self._dicts = self._new_dict_files()
 
     def close(self) -> None:
         self._cleanup.close()
@@ -68,7 +68,9 @@ class Spool:
     def _take_page(self, page: Sequence[Any]) -> None:
         for row in page:
             if type(row) is not dict and not isinstance(row, Mapping):
-                raise self._not_rows(f"a {type(page).__name__} that holds a value of type {type(row).__name__}")
+                raise self._not_rows(
+                    f"a {type(page).__name__} that holds a value of type {type(row).__name__}"
+                )
             self._dicts.add(row)
 
     def _take_batch(self, batch: Any) -> None:
@@ -106,7 +108,7 @@ class Spool:
         self._dicts.flush()
         if self._dicts.rows:
             self._insert(*self._dicts.relation(self._held_types))
-            self._dicts = self._new_dict_file()
+            self._dicts = self._new_dict_files()
 
     def _insert(self, relation: str, columns: list[Column]) -> None:
         session = self._session
@@ -125,8 +127,8 @@ class Spool:
             f"INSERT INTO {self._table} ({names}) FROM {widener.converted(relation, columns, fit)}"
         )
 
-    def _new_dict_file(self) -> DictFile:
-        return DictFile(os.path.join(self._folder, f"from-row-{self._rows}.jsonl"), self._shown)
+    def _new_dict_files(self) -> DictFiles:
+        return DictFiles(os.path.join(self._folder, f"from-row-{self._rows}"), self._shown)
 
     def _not_rows(self, what: str) -> OndatraError:
         return OndatraError(
