@@ -23,6 +23,8 @@ def main() -> int:
         exit_code = _CTRL_C
     except BrokenPipeError:
         exit_code = 1
+    except OSError as error:
+        exit_code = print_error(OndatraError(str(error), "Check the folder, its permissions and its disk."))
     _flush_streams()
     _bound_exit(exit_code)
     return exit_code

@@ -101,6 +101,7 @@ class Runner:
         except OndatraError as error:
             if error.exit_code == WRONG_USAGE and not self.by_os:
                 raise
+            self.turn_has_come()
             return self._close(self._open(), Outcome(FAILED, str(error)))
 
     def patience(self) -> float:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import chdir, suppress
 from typing import TypeVar
 
-from ondatra_sched.errors import OndatraError
+from ondatra_sched.errors import WRONG_USAGE, OndatraError
 from ondatra_sched.project.environment import Environment
 from ondatra_sched.project.layout import Layout
 from ondatra_sched.project.settings import PIPELINE, load_settings
@@ -26,6 +26,8 @@ def ask(
     layout: Layout, sql: str, answer: Callable[[Session, str], Answer], note: Callable[[str], None]
 ) -> Answer:
     """`answer` is given the session and the last statement as a query."""
+    if re.search("[\ud800-\udfff]", sql):
+        raise OndatraError("The query is not UTF-8 text.", "Check the terminal's encoding.", WRONG_USAGE)
     database = load_settings(layout, PIPELINE).database
     environment = Environment(layout)
     named = {name.lower() for name in re.findall(r'(?i)\bondatra"?\s*\.\s*(?:"?main"?\s*\.\s*)?"?(\w+)', sql)}
@@ -37,7 +39,10 @@ def ask(
                 for name, (columns, rows) in _TABLES.items()
             }
             attach_tables(session, "ondatra", tables)
-        apply_config(session, layout, environment)
+        try:
+            apply_config(session, layout, environment)
+        except OndatraError as error:  # this is when the history is wanted most
+            note(f"config/ was not applied in full: {error.message}")
         return answer(session, last_query(session, sql))
 
     try:
@@ -81,7 +86,7 @@ def _model_runs(layout: Layout) -> Rows:
 
 _TABLES: dict[str, tuple[str, Callable[[Layout], Rows]]] = {
     "jobs": (
-        "job TEXT, backend TEXT, cron TEXT, status TEXT, healthy BOOLEAN, last_run TIMESTAMPTZ, "
+        "job TEXT, backend TEXT, cron TEXT, status TEXT, last_status TEXT, last_run TIMESTAMPTZ, "
         "next_run TIMESTAMPTZ, run_count BIGINT, error_count BIGINT",
         _jobs,
     ),

@@ -24,7 +24,7 @@ class Prepared(NamedTuple):
 def check_job(settings: Settings, job: Job) -> list[Statement]:
     """Its script, connection, args, output and syntax. The cron is for the schedule to judge."""
     with prepared(settings, job) as ready:
-        ready.database.check(ready.statements, job.args, transaction=job.transaction)
+        ready.database.check(ready.statements, transaction=job.transaction)
         return ready.statements
 
 

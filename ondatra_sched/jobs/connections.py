@@ -24,7 +24,7 @@ class Database(Protocol):
 
     def split(self, sql: str) -> list[Statement]: ...
 
-    def check(self, statements: list[Statement], args: Sequence[object], *, transaction: bool) -> None:
+    def check(self, statements: list[Statement], *, transaction: bool) -> None:
         """Checks the syntax, and runs nothing."""
 
     def test(self, note: Note) -> str:

@@ -9,7 +9,7 @@ from functools import cache
 from itertools import islice, pairwise
 
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.jobs.script import SHOWN_ROWS, Result, Statement, StatementError
+from ondatra_sched.jobs.script import NO_TRANSACTION_HINT, SHOWN_ROWS, Result, Statement, StatementError
 from ondatra_sched.project.environment import Environment
 from ondatra_sched.project.settings import Settings
 from ondatra_sched.warehouse import syntax
@@ -41,7 +41,7 @@ class Duck:
             statements.append(Statement(text, line, words, _parameters(tokens, line)))
         return statements
 
-    def check(self, statements: list[Statement], args: Sequence[object], *, transaction: bool) -> None:
+    def check(self, statements: list[Statement], *, transaction: bool) -> None:
         for statement in statements:
             with _blaming(statement):
                 check_syntax(_parser(), statement.text)
@@ -107,7 +107,7 @@ def _blaming(statement: Statement, *, exact: bool = True) -> Iterator[None]:
         yield
     except QueryError as error:
         within = (error.line or 1) if exact else 1
-        hint = "Set transaction = false for the job." if "Cannot CHECKPOINT" in error.message else ""
+        hint = NO_TRANSACTION_HINT if "Cannot CHECKPOINT" in error.message else ""
         raise StatementError(error.message, statement.line + within - 1, hint) from None
 
 

@@ -17,7 +17,7 @@ from psycopg.types.numeric import Int4
 
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.jobs import postgres_sql
-from ondatra_sched.jobs.script import SHOWN_ROWS, Result, Statement, StatementError
+from ondatra_sched.jobs.script import NO_TRANSACTION_HINT, SHOWN_ROWS, Result, Statement, StatementError
 from ondatra_sched.project.environment import Environment
 from ondatra_sched.project.settings import Connection
 
@@ -48,10 +48,12 @@ class Postgres:
     def split(self, sql: str) -> list[Statement]:
         return postgres_sql.split(sql)
 
-    def check(self, statements: list[Statement], args: Sequence[object], *, transaction: bool) -> None:
+    def check(self, statements: list[Statement], *, transaction: bool) -> None:
         """The server parses each statement. One that is down now is no mistake in the job."""
         for statement in statements:
-            postgres_sql.check_form(statement, transaction=transaction)
+            if transaction and statement.verb == "VACUUM":
+                reason = "VACUUM cannot run inside a transaction block."
+                raise StatementError(reason, statement.line, NO_TRANSACTION_HINT)
         try:
             connection = self._connect(_CHECK_SECONDS)
         except OndatraError:
@@ -178,6 +180,6 @@ def _refusal(result: PGresult, statement: Statement) -> StatementError:
     within = statement.text.count("\n", 0, max(int(field(_FIELD.STATEMENT_POSITION) or 1) - 1, 0))
     hint = field(_FIELD.MESSAGE_HINT)
     if result.error_field(_FIELD.SQLSTATE) in _NEEDS_NO_TRANSACTION:
-        hint = "Set transaction = false for the job."
+        hint = NO_TRANSACTION_HINT
     details = (message, field(_FIELD.MESSAGE_DETAIL), field(_FIELD.CONTEXT))
     return StatementError("\n".join(filter(None, details)), statement.line + within, hint)

@@ -28,10 +28,11 @@ def split(sql: str) -> list[Statement]:
         line += sql.count("\n", counted_to, tokens[0].start())
         counted_to = tokens[0].start()
         statements.append(_statement(sql, tokens, words, line))
+        _check_form(statements[-1])
     return statements
 
 
-def check_form(statement: Statement, *, transaction: bool) -> None:
+def _check_form(statement: Statement) -> None:
     """What can be told with no server to ask."""
     first = statement.words[0]
     if first == "\\":
@@ -42,9 +43,6 @@ def check_form(statement: Statement, *, transaction: bool) -> None:
     if first == "COPY" and {"STDIN", "STDOUT"} & set(statement.words):
         hint = "To save rows, write a SELECT and give the job an output."
         raise StatementError("a job has no STDIN or STDOUT to COPY with.", statement.line, hint)
-    if first == "VACUUM" and transaction:
-        hint = "Set transaction = false for the job."
-        raise StatementError("VACUUM cannot run inside a transaction block.", statement.line, hint)
 
 
 def _tokens(sql: str) -> Iterator[re.Match[str]]:

@@ -20,7 +20,7 @@ def run_job(settings: Settings, job: Job, transcript: Transcript) -> Outcome:
     done = []
     with prepared(settings, job) as (script, database, statements, output, environment):
         if len(statements) > 1 and not job.transaction:  # a late mistake could not be rolled back
-            database.check(statements, job.args, transaction=False)
+            database.check(statements, transaction=False)
         last_result = next((statement for statement in reversed(statements) if statement.gives_rows), None)
         with (
             Draft(output, job.name) as draft,

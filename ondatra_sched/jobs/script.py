@@ -10,6 +10,7 @@ from ondatra_sched.project.settings import Job, Settings
 from ondatra_sched.project.text import read_text
 
 SHOWN_ROWS = 5
+NO_TRANSACTION_HINT = "Set transaction = false for the job."
 
 _QUERIES = {"SELECT", "FROM", "VALUES", "TABLE", "(", "PIVOT", "UNPIVOT", "FETCH", "EXECUTE"}
 _REPORTS = {"SHOW", "DESCRIBE", "SUMMARIZE", "EXPLAIN", "CALL", "PRAGMA"}

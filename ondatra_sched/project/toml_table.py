@@ -19,6 +19,7 @@ _HEADER_OR_KEY = rf"\s*(?:\[\[?\s*(?P<header>{_DOTTED})\s*\]\]?\s*$|(?P<key>{_DO
 class Document:
     def __init__(self, text: str, shown: str) -> None:
         self.text = text
+        self.text_lines = text.split("\n")
         self.shown = shown
 
     def parse(self) -> "Table":
@@ -80,7 +81,7 @@ class Table:
     def value_line(self, key: str) -> int:
         """TOML drops a newline that directly follows the opening quotes of a long string."""
         line = self.line(key)
-        text = self.document.text.split("\n", line)[line - 1]
+        text = self.document.text_lines[line - 1]
         return line + text.endswith(('"""', "'''")) * (text.count(text[-3:]) == 1)
 
     def mistake(self, key: str, reason: str, hint: str) -> OndatraError:

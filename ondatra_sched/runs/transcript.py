@@ -3,7 +3,7 @@
 from ondatra_sched.project.layout import Layout
 from ondatra_sched.runs import report
 from ondatra_sched.runs.console import printable
-from ondatra_sched.runs.history_file import OK
+from ondatra_sched.runs.history_file import OK, SCHEDULE
 from ondatra_sched.runs.log import append_to_log
 from ondatra_sched.runs.outcome import Outcome, Start
 from ondatra_sched.runs.outlet import Outlet
@@ -28,7 +28,7 @@ class Transcript(Observer):
 
     def open(self, start: Start) -> None:
         again = f", attempt {start.attempt}" if start.attempt > 1 else ""
-        self._heading = f"{start.trigger} run{again}"
+        self._heading = f"{'scheduled' if start.trigger == SCHEDULE else start.trigger} run{again}"
         self._held = []
         self.results = []
 

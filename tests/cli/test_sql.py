@@ -78,6 +78,12 @@ def test_it_has_the_macros_and_the_root_of_the_project(built):
     assert printed(done) == [{"n": 42}]
 
 
+def test_a_broken_config_does_not_stop_it(built):
+    built.write("config/macros.sql", "SELEC")
+    done = built.cli("sql", "SELECT count(*) AS n FROM sales", "--json")
+    assert (printed(done), "config/macros.sql:1" in done.stderr) == ([{"n": 3}], True)
+
+
 def test_before_the_first_run_it_says_so_and_creates_nothing(project):
     done = project.cli("sql", "FROM sales")
     assert (done.returncode, "ondatrasql run" in done.stderr) == (1, True)

@@ -41,7 +41,7 @@ def test_logs_follows_a_tick(project):
         try:
             assert following.stdout.readline().endswith("line 1\n")
             tick(project)
-            assert following.stdout.readline().endswith("schedule run\n")
+            assert following.stdout.readline().endswith("scheduled run\n")
             assert "main.a  rebuild" in following.stdout.readline()
         finally:
             following.terminate()
