@@ -19,7 +19,7 @@ class Graph:
             for key in model.needs:
                 self.dependants[key].append(model.key)
         self.models = {key: models[key] for key in self._sorted(models)}
-        self._mark_order_and_collation(catalog)
+        self._mark_inherited(catalog)
 
     def find(self, name: str) -> Model:
         """By its name, with or without the schema, or by its file."""
@@ -70,7 +70,7 @@ class Graph:
             raise _cycle({key: models[key] for key, count in waiting.items() if count})
         return order
 
-    def _mark_order_and_collation(self, catalog: Catalog) -> None:
+    def _mark_inherited(self, catalog: Catalog) -> None:
         observed: set[str] = set()
         for model in reversed(self.models.values()):
             is_observed = model.key in observed or bool(model.directives.exports)
@@ -84,6 +84,7 @@ class Graph:
             model.keeps_order |= (
                 is_observed and model.kind in ("table", "view") and any(m.keeps_order for m in inputs)
             )
+            model.volatile = model.facts.volatile or any(m.volatile for m in inputs if m.kind == "view")
             model.collated = model.facts.collated or any(
                 self.models[key].collated if key in self.models else "COLLATE" in catalog.entries[key].ddl
                 for key in model.tables

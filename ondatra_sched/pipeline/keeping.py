@@ -10,6 +10,7 @@ from ondatra_sched.errors import OndatraError
 from ondatra_sched.pipeline.decide import authored, idle_reason, recipe_of
 from ondatra_sched.pipeline.digest import digest
 from ondatra_sched.pipeline.directives import HISTORY_KINDS
+from ondatra_sched.pipeline.kinds.incoming import Incoming
 from ondatra_sched.pipeline.models import Model
 from ondatra_sched.pipeline.outcome import Outcome
 from ondatra_sched.pipeline.publish import Publisher, leave_as_it_is
@@ -20,10 +21,10 @@ from ondatra_sched.pipeline.target import query_target
 from ondatra_sched.pipeline.written import Written
 from ondatra_sched.runs.report import INCREMENTAL, REBUILD, SKIP
 from ondatra_sched.warehouse.changes import Change
-from ondatra_sched.warehouse.quoting import identifiers
 from ondatra_sched.warehouse.session import Column
 
 if TYPE_CHECKING:
+    from ondatra_sched.pipeline.sources.python.fetch import Fetched
     from ondatra_sched.pipeline.update import Run
 
 # A timer is never quite punctual, and `@every: 1h` on an hourly schedule must not miss every other tick.
@@ -95,9 +96,15 @@ class Keeping:
         workspace, model, state = self._workspace, self._model, self._state
         held = None if self._is_new else state.held.columns
         scratch = workspace.layout.state_file("scratch")
-        fetched = fetch_rows(
+        with fetch_rows(
             workspace.session, model.path, state.cursor, workspace.environment, scratch, held
-        )
+        ) as fetched:
+            return self._take(fetched, reason)
+
+    def _take(self, fetched: "Fetched", reason: str) -> Outcome:
+        from ondatra_sched.pipeline.kinds.keys import columns_named, last_of_each_key
+
+        workspace, model, state = self._workspace, self._model, self._state
         if (fetched.wrote_state or state.cursor) and model.kind not in ("append", "merge"):
             raise OndatraError(
                 f"{model.path} keeps a cursor in `state`, so a fetch gives only some rows, "
@@ -112,9 +119,10 @@ class Keeping:
             return self._write(
                 reason, lambda: self._keep(fetched.relation, fetched.columns, fetched.rows, None)
             )
-        query = f"FROM {fetched.relation}"
-        if key := identifiers(model.directives.unique_key):
-            query += f" QUALIFY row_number() OVER (PARTITION BY {key} ORDER BY rowid DESC) = 1"
+        key = columns_named(model.directives.unique_key, fetched.columns, f"{model.name}: @unique_key")
+        query = (
+            f"FROM {last_of_each_key(workspace.session, fetched.relation, key) if key else fetched.relation}"
+        )
         fill, wanted = fill_from(workspace.session, query), self._run.has_use_for_change(model.key)
         return self._write(
             reason,
@@ -122,7 +130,6 @@ class Keeping:
         )
 
     def _keep(self, source: str, columns: Sequence[Column], rows: int, change: Change | None) -> Written:
-        from ondatra_sched.pipeline.kinds.incoming import Incoming
         from ondatra_sched.pipeline.kinds.keep import keep_history
 
         model, before, state = self._model, self._before, self._state
@@ -142,7 +149,7 @@ class Keeping:
             held_kind=None if self._is_new else before.kind,
             held_key=None if self._is_new else before.unique_key,
             edited=not self._is_new and state.recipe != authored(before.recipe),
-            volatile=model.facts.volatile,
+            volatile=model.volatile,
             fetched=model.is_python,
             now=datetime.now(UTC),
             memory=state.memory,

@@ -37,6 +37,7 @@ class Model:
     check_tables: list[str] = field(default_factory=list)
     needs: list[str] = field(default_factory=list)  # the keys of the models that come first
     always: str = ""  # why it runs every time
+    volatile: bool = False  # it, or a view that it reads, uses now(), random() or the like
     keeps_order: bool = False  # it is sorted, and something depends on that
     collated: bool = False
 

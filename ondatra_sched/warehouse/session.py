@@ -26,7 +26,7 @@ class Column(NamedTuple):
 
 
 class QueryError(OndatraError):
-    """DuckDB refused a statement. Unless it did not parse or bind, the transaction is now lost."""
+    """DuckDB refused a statement. The transaction is now lost."""
 
     def __init__(self, error: duckdb.Error) -> None:
         # The excerpt shows SQL that we wrote around the user's, or that has secrets filled in.
