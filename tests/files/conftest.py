@@ -1,0 +1,51 @@
+import pytest
+
+from ondatra_sched.runs.report import FAILED
+
+
+class Source:
+    """One model, `t`, over files in a project."""
+
+    def __init__(self, project):
+        self.project = project
+
+    def load(self, files, sql=None):
+        for name, content in files.items():
+            self.project.write(name, content)
+        self.project.model("t", sql or f"FROM '{next(iter(files))}'")
+        return self.run()
+
+    def run(self):
+        return self.project.run()["main.t"]
+
+    def read(self, content, options="", name="a.csv"):
+        function = "read_json" if ".json" in name else "read_csv"
+        result = self.load({name: content}, f"FROM {function}('{name}'{options})")
+        assert result.action != FAILED, result.reason
+        return self.rows
+
+    def refusal(self, content, options="", name="a.csv"):
+        function = "read_json" if ".json" in name else "read_csv"
+        return self.failure(self.load({name: content}, f"FROM {function}('{name}'{options})"))
+
+    def failure(self, result):
+        assert result.action == FAILED
+        return result.reason
+
+    def change(self):
+        result = self.run()
+        assert result.action == "incremental", result.reason
+        return result.inserted, result.deleted
+
+    @property
+    def rows(self):
+        return self.project.query("FROM t")
+
+    @property
+    def columns(self):
+        return {row[0]: row[1] for row in self.project.query("DESCRIBE t")}
+
+
+@pytest.fixture
+def source(project):
+    return Source(project)

@@ -1,0 +1,77 @@
+import os
+
+import duckdb
+import pytest
+
+from ondatra_sched.pipeline.sources.files.listing import list_files
+from ondatra_sched.pipeline.sources.scan import Scan
+from ondatra_sched.runs.snapshot import Watch
+
+FILES = "d/a.csv d/B.csv d/.h.csv d/é.csv d/x[1].csv d/s/c.csv d/s/n.txt d/s/t/e.csv d/s-x/f.csv d/y.csv/q.csv o/l.csv"
+
+
+@pytest.fixture
+def listed(project, monkeypatch, private_home):
+    for name in FILES.split():
+        project.write(name, "a\n1\n")
+    (private_home / "h.csv").write_text("a\n1\n")
+    if os.name != "nt":
+        os.symlink("../o", project.root / "d/link")
+        os.symlink("../o/l.csv", project.root / "d/ln.csv")
+        os.symlink("nothing", project.root / "d/broken.csv")
+    monkeypatch.chdir(project.root)
+    watch = Watch(project.layout, project.database)
+    return lambda pattern: [path for path, _ in list_files(Scan("read_csv", (pattern,)), watch)]
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        *(
+            "d/a.csv",
+            "d/*.csv",
+            "d/?.csv",
+            "d/[a-b].csv",
+            "d/[!a].csv",
+            "d/x[1].csv",
+            "d/*/*.csv",
+            "d/*/c.csv",
+        ),
+        *("d/**", "d/**/*.csv", "**/e.csv", "d/**/t/*", "./d//a*", "d/../o/*", "~/*.csv", "{root}/o/*"),
+        *("file://{root}/o/*", "d/[", "none/*", "none.csv"),
+    ],
+)
+def test_the_files_and_their_order_are_those_of_duckdb(listed, project, pattern):
+    pattern = pattern.format(root=project.root)
+    with duckdb.connect() as connection:
+        assert listed(pattern) == [
+            path for (path,) in connection.execute(f"FROM glob('{pattern}')").fetchall()
+        ]
+
+
+def test_a_folder_stands_for_the_files_of_the_format_below_it(listed):
+    assert listed("d/s") == [
+        path for (path,) in duckdb.sql("SELECT filename FROM read_csv('d/s')").fetchall()
+    ]
+
+
+def test_a_glob_never_takes_in_the_warehouse_or_our_state(listed, source):
+    source.project.model("t", "SELECT 1")
+    before = listed("**")
+    source.load({}, "SELECT 1")
+    assert os.path.exists(source.project.database)
+    assert listed("**") == before
+
+
+def test_only_names_matter_to_the_glob_function(source, project):
+    source.load({"d/a.txt": "x"}, "FROM glob('d/*')")
+    project.write("d/a.txt", "y")
+    assert source.run().action == "skip"
+    project.write("d/b.txt", "y")
+    source.run()
+    assert len(source.rows) == 2
+
+
+def test_a_pattern_that_matches_nothing_is_named(source):
+    assert "no file b.csv" in source.failure(source.load({"a.csv": "a\n1\n"}, "FROM 'b.csv'"))
+    assert "No file matches b/*.csv" in source.failure(source.load({}, "FROM read_csv(['a.csv', 'b/*.csv'])"))
