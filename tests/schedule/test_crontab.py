@@ -1,0 +1,76 @@
+"""Against Debian's cron."""
+
+import pytest
+
+from tests.schedule.machines import AWKWARD_NAME, ended_runs, write_program
+from tests.support import Folder
+
+THEIRS = b"MAILTO=me\n\n# caf\xe9  \n5 4 1 1 *\t/bin/true 100\\%  \n"
+
+
+def set_crontab(crontab, tmp_path, content):
+    (tmp_path / "crontab").write_bytes(content)
+    assert crontab.call("crontab", tmp_path / "crontab").returncode == 0
+
+
+def get_crontab(crontab):
+    return crontab.call("crontab", "-l").stdout.encode("utf-8", "surrogateescape")
+
+
+def test_cron_is_chosen_without_a_user_manager_and_fires_the_line(crontab, tmp_path):
+    shop = Folder(tmp_path / f"{AWKWARD_NAME} \\\\% \\")
+    shop.model("answer", "SELECT 42 AS n")
+    set_crontab(crontab, tmp_path, THEIRS)
+    assert crontab.json(shop, "* * * * *")["backend"] == "crontab"
+    assert [(run.trigger, run.status) for run in ended_runs(shop, seconds=130)] == [("schedule", "ok")]
+    crontab.schedule(shop, "remove")
+    assert get_crontab(crontab) == THEIRS
+
+
+def test_every_other_byte_is_kept(crontab, shop, tmp_path):
+    crontab.install(shop)
+    set_crontab(crontab, tmp_path, THEIRS + get_crontab(crontab) + THEIRS)
+    for cron in ("*/60 */24 */31 */12 */7", "0 0 */2,4 1 fri-sun"):
+        assert crontab.install(shop, cron)["healthy"]
+        ours = get_crontab(crontab).removeprefix(THEIRS).removesuffix(THEIRS)
+        assert len(ours.splitlines()) == 3
+    crontab.schedule(shop, "remove")
+    assert get_crontab(crontab) == THEIRS * 2
+
+
+def test_edits_are_seen_and_a_lost_marker_stops_ours(crontab, shop, tmp_path):
+    crontab.install(shop)
+    set_crontab(crontab, tmp_path, get_crontab(crontab).replace(b"\n0 0 1 1", b"\n#0 0 1 1"))
+    found = crontab.json(shop, code=1)
+    assert (found["status"], len(found["problems"])) == ("inactive", 2)
+
+    damaged = get_crontab(crontab).replace(b"# END", b"#") + THEIRS
+    set_crontab(crontab, tmp_path, damaged)
+    for command in ("@daily", "remove"):
+        assert "Line 1 of the crontab" in crontab.schedule(shop, command, code=1).stderr
+    assert get_crontab(crontab) == damaged
+
+
+def test_a_crontab_that_cannot_be_listed_is_not_written(crontab, shop, tmp_path):
+    script = (
+        '#!/bin/sh\n[ "$1" = -l ] && { echo "Permission denied" >&2; exit 1; }; exec /usr/bin/crontab "$@"'
+    )
+    env = {"PATH": f"{write_program(tmp_path / 'bin', 'crontab', script)}:/usr/bin:/bin"}
+    set_crontab(crontab, tmp_path, THEIRS)
+    assert "Permission denied" in crontab.schedule(shop, "@daily", code=1, env=env).stderr
+    assert get_crontab(crontab) == THEIRS
+
+
+@pytest.mark.parametrize("installed_first", [False, True])
+def test_a_crontab_program_is_no_scheduler_without_its_daemon(crontab, shop, installed_first):
+    if installed_first:
+        crontab.install(shop)
+    stop = (
+        'pid=$(cat /run/crond.pid); kill "$pid"; while grep -q "^State:.[RS]" /proc/$pid/status; do :; done'
+    )
+    crontab.call("sh", "-c", stop)
+    if installed_first:
+        assert "No cron daemon is running" in crontab.schedule(shop, code=1).stdout
+    else:
+        assert "no scheduler on this machine" in crontab.schedule(shop, "@daily", code=1).stderr
+        assert not (shop.root / ".ondatra").exists()

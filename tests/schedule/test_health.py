@@ -1,0 +1,83 @@
+"""Health that comes from the history. The backend makes no difference, so the quickest stands in."""
+
+import os
+import pty
+import subprocess
+import time
+
+import pytest
+
+from ondatra_sched.schedule import control
+from ondatra_sched.schedule.install import install
+from ondatra_sched.schedule.status import job_states, status
+from tests.schedule.machines import GATED_SOURCE, wait_until
+from tests.support import PROGRAM
+
+
+@pytest.fixture(autouse=True)
+def scheduled(schtasks, shop, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    install(shop.layout, "*/5 * * * *", "schtasks")
+
+
+def problems(shop, later=0):
+    now = time.time()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(time, "time", lambda: now + later)
+        return status(shop.layout)["problems"]
+
+
+def test_only_a_whole_run_sets_health(shop):
+    shop.model("broken", "SELECT missing")
+    shop.cli("run")
+    shop.cli("run", "answer")
+    (problem,) = problems(shop)
+    assert problem.startswith("The last run failed")
+    assert "`ondatrasql logs`" in problem
+    shop.model("broken", "SELECT 1")
+    shop.cli("run")
+    assert problems(shop) == []
+
+    ours, theirs = pty.openpty()
+    subprocess.run([PROGRAM, "schedule"], cwd=shop.root, stdout=theirs, env={**os.environ, "PYTHONUTF8": "1"})
+    assert "✗✓  1 of 2 ok" in os.read(ours, 4096).decode()
+    assert "Recent" not in shop.cli("schedule").stdout
+
+
+def test_a_missed_slot_is_overdue_unless_suspended(shop):
+    assert problems(shop, later=60) == []
+    assert "overdue" in problems(shop, later=600)[0]
+    control.suspend(shop.layout)
+    assert problems(shop, later=600) == []
+    assert [(row["status"], row["next_run"]) for row in job_states(shop.layout)] == [("suspended", None)]
+
+
+def test_a_run_past_its_timeout_is_hung(shop):
+    shop.write("models/gated.py", GATED_SOURCE)
+    with subprocess.Popen([PROGRAM, "run"], cwd=shop.root, stdout=subprocess.DEVNULL) as run:
+        try:
+            wait_until((shop.root / "entered").exists)
+            assert problems(shop, later=3600) == []
+            assert f"end process {run.pid}" in problems(shop, later=7 * 3600)[0]
+        finally:
+            shop.write("gate", "")
+
+
+def test_a_unit_of_a_newer_format_is_left_alone(shop, schtasks):
+    (task,) = (schtasks.home / "Tasks").iterdir()
+    newer = task.read_text("utf-16").replace("format&#34;:1", "format&#34;:2")
+    task.write_text(newer, "utf-16")
+    assert "newer ondatra-sched" in problems(shop)[0]
+    assert "newer ondatra-sched" in shop.cli("schedule", "@daily").stderr
+    assert task.read_text("utf-16") == newer
+
+
+def test_install_names_what_a_timer_will_lack(shop):
+    shop.write("config/a.sql", "SET VARIABLE v = '${IN_SHELL}${IN_FILE}';")
+    shop.write("models/api.py", "import os\nos.environ['TOKEN']; os.getenv(\"UNSET\")\n")
+    shop.write(".env", "IN_FILE=1\n")
+    env = {"IN_SHELL": "hunter22", "TOKEN": "hunter22", "IN_FILE": "1", "TZ": "Pacific/Chatham"}
+    done = shop.cli("schedule", "@daily", env=env)
+    assert "this shell's IN_SHELL, TOKEN. Put them in .env" in done.stderr
+    assert "not TZ=Pacific/Chatham" in done.stderr
+    assert "hunter22" not in done.stdout + done.stderr

@@ -1,0 +1,90 @@
+"""Against a stand-in for launchctl."""
+
+import json
+import os
+import plistlib
+import time
+from datetime import date
+
+from tests.schedule.machines import ended_runs
+from tests.support import Folder
+
+
+def state(launchd, **changes):
+    path = launchd.home / "launchctl.json"
+    found = (json.loads(path.read_text()) if path.exists() else {}) | changes
+    path.write_text(json.dumps(found))
+    return found
+
+
+def plist_path(launchd, label):
+    return launchd.home / "Library/LaunchAgents" / f"{label}.plist"
+
+
+def fire(launchd, label):
+    done = launchd.call(*plistlib.loads(plist_path(launchd, label).read_bytes())["ProgramArguments"])
+    assert done.returncode == 0, done.stderr
+
+
+def test_the_domain_follows_the_login(launchd, shop):
+    state(launchd, gui=False)
+    label = launchd.install(shop)["unit"]
+    assert set(state(launchd)["loaded"]) == {f"user/{os.getuid()}/{label}{end}" for end in ("", "_watch")}
+    state(launchd, gui=True, disabled=[f"gui/{os.getuid()}/{label}"])
+    assert launchd.json(shop)["healthy"]
+    launchd.install(shop)
+    assert set(state(launchd)["loaded"]) == {f"gui/{os.getuid()}/{label}{end}" for end in ("", "_watch")}
+
+
+def test_a_failed_bootstrap_puts_the_old_agent_back(launchd, shop):
+    label = launchd.install(shop)["unit"]
+    before = plist_path(launchd, label).read_bytes()
+    state(launchd, fail={"bootstrap": [5, 37, 125]})
+    assert "failed with code 125" in launchd.schedule(shop, "@daily", code=1).stderr
+    assert plist_path(launchd, label).read_bytes() == before
+    state(launchd, fail={"bootout": [1]})
+    launchd.schedule(shop, "remove", code=1)
+    assert launchd.json(shop)["healthy"]
+
+
+def test_an_unloaded_or_damaged_agent_shows_and_can_be_removed(launchd, shop):
+    label = launchd.install(shop)["unit"]
+    state(launchd, loaded={})
+    assert launchd.json(shop, code=1)["status"] == "inactive"
+    plist_path(launchd, label).write_text("<plist><dict>")
+    assert "was edited" in launchd.schedule(shop, code=1).stdout
+    launchd.schedule(shop, "remove")
+    assert list(plist_path(launchd, label).parent.iterdir()) == []
+
+
+def test_a_firing_on_an_extra_day_is_dropped_but_a_late_or_manual_one_is_not(launchd, shop):
+    far_month = (date.today().month + 5) % 12 + 1
+    label = launchd.install(shop, f"0 9 * {far_month} 1")["unit"]
+    fire(launchd, label)
+    launchd.schedule(shop, "run")
+    ended_runs(shop, 2)
+    a_year_ago = time.time() - 366 * 86400
+    os.utime(plist_path(launchd, label), (a_year_ago, a_year_ago))
+    fire(launchd, label)
+    fire(launchd, label)
+    assert [run.status for run in ended_runs(shop, 4)] == ["skipped", "ok", "ok", "skipped"]
+
+
+def test_elsewhere_no_firing_is_dropped_and_the_log_is_bounded(launchd, shop):
+    label = launchd.install(shop)["unit"]
+    log = plist_path(launchd, label).with_name(f"{label}.log")
+    log.write_bytes(b"x" * 2_000_000)
+    fire(launchd, label)
+    assert ended_runs(shop)[0].status == "ok"
+    assert not log.exists()
+
+
+def test_the_watcher_names_the_file_and_a_protected_folder_is_warned_of(launchd):
+    shop = Folder(launchd.home / "Documents/shop")
+    found = launchd.install(shop)
+    assert "Full Disk Access" in found["notes"][1]
+    watcher = plistlib.loads(plist_path(launchd, f"{found['unit']}_watch").read_bytes())
+    assert watcher["WatchPaths"] == [str(shop.root / "ondatra.toml")]
+    shop.write("ondatra.toml", '[jobs.report]\ncron = "@yearly"\nsql = "SELECT 1"\n')
+    fire(launchd, watcher["Label"])
+    assert plist_path(launchd, f"{found['unit']}.report").exists()

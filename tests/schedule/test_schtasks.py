@@ -1,0 +1,52 @@
+"""Against a stand-in for schtasks that speaks German."""
+
+import time
+
+from ondatra_sched.schedule.firing import parse_firing
+from ondatra_sched.schedule.install import install
+from ondatra_sched.schedule.installed import Installed
+
+
+def edit_task(schtasks, name, old, new):
+    task = schtasks.home / "Tasks" / name
+    text = task.read_bytes().decode("utf-16")
+    assert old in text
+    task.write_text(text.replace(old, new), encoding="utf-16")
+
+
+def test_it_needs_no_admin_no_window_and_no_mains(schtasks, shop):
+    content = schtasks.install(shop, "@daily", "--dry-run")["files"][0]["content"]
+    for part in ("InteractiveToken", "LeastPrivilege", "pythonw.exe", "<DisallowStartIfOnBatteries>false"):
+        assert part in content
+
+
+def test_a_disabled_or_edited_task_shows(schtasks, shop):
+    name = schtasks.install(shop)["unit"]
+    edit_task(schtasks, name, "</AllowStartOnDemand>", "</AllowStartOnDemand><Enabled>false</Enabled>")
+    assert schtasks.json(shop, code=1)["status"] == "inactive"
+    assert schtasks.install(shop)["healthy"]
+    edit_task(schtasks, name, "<January/>", "<March/>")
+    assert "was edited" in schtasks.json(shop, code=1)["problems"][0]
+
+
+def test_denied_is_not_taken_for_absent_or_for_done(schtasks, shop):
+    schtasks.install(shop)
+    for verb, arguments in (("create", ["@daily"]), ("delete", ["remove"]), ("query", []), ("run", ["run"])):
+        (schtasks.home / f"deny-{verb}").touch()
+        assert "Zugriff verweigert" in schtasks.schedule(shop, *arguments, code=1).stderr
+    found = schtasks.json(shop)
+    assert (found["cron"], found["run_count"]) == ("0 0 1 1 *", 0)
+
+
+def test_a_slot_that_windows_drops_in_mid_run_is_owed(schtasks, shop, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    install(shop.layout, "* * * * *", "schtasks")
+    unit = Installed(shop.layout).jobs["pipeline"].unit
+    firing = parse_firing(unit.argv("schtasks")[len(unit.program) :])
+    firing.find_project()
+    began = time.time()
+    monkeypatch.setattr(time, "time", lambda: began)
+    firing.begin()
+    assert not firing.is_owed_a_run()
+    monkeypatch.setattr(time, "time", lambda: began + 150)
+    assert firing.is_owed_a_run()
