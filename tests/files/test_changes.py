@@ -6,6 +6,8 @@ from datetime import date
 
 import pytest
 
+from ondatra_sched.pipeline.sources.files import content
+from ondatra_sched.pipeline.sources.files.provenance import Provenance
 from tests.support import Folder
 
 
@@ -234,3 +236,33 @@ def test_an_incremental_read_equals_a_full_read(source, project, tmp_path, endin
         assert project.query("DESCRIBE t") == fresh.query("DESCRIBE t")
         assert project.rows("t") == fresh.rows("t")
     assert "incremental" in actions
+
+
+def test_a_few_corrections_in_a_large_file_are_a_small_change(source, project):
+    for n in range(6):
+        project.parquet(f"d/{n}.parquet", f"SELECT {n} AS f, range % 40000 AS v FROM range(50000)")
+    source.load({}, "FROM 'd/*.parquet'")
+    project.parquet("d/2.parquet", "SELECT 2 AS f, if(range < 3, -1, range % 40000) AS v FROM range(49999)")
+    assert source.change() == (3, 4)
+    assert project.query(f"FROM t EXCEPT ALL FROM '{project.root}/d/*.parquet'") == []
+
+
+def test_logs_that_grow_by_turns_are_remembered_in_bounded_space():
+    held = Provenance([], [0, 0])
+    for _ in range(1000):
+        held = held.after(2, {0: 0, 1: 1}, [], [(0, 1, 7), (1, 1, 9)])
+    assert len(held.runs) < 200
+    assert (sum(rows for _, rows in held.runs), held.digests) == (2000, [7000, 9000])
+
+
+@pytest.mark.parametrize("old", [1, 63, 64, 65, 128, 199])
+def test_the_checksum_of_a_beginning_is_that_of_the_shorter_file(project, monkeypatch, old):
+    monkeypatch.setattr(content, "_SEGMENT", 64)
+    monkeypatch.setattr(content, "_BLOCK", 16)
+    whole = bytes(range(200))
+    longer, shorter = str(project.write("a", whole)), str(project.write("b", whole[:old]))
+    edited = str(project.write("c", whole[: old - 1] + b"\xff"))
+    assert content.checksums(longer, old, 200) == content.checksums(shorter, old) + content.checksums(
+        longer, 200
+    )
+    assert content.checksums(edited, old) != content.checksums(shorter, old)

@@ -29,10 +29,21 @@ def test_each_way_to_lay_out_records(read, content):
 
 def test_a_clean_file_has_the_names_types_and_rows_that_duckdb_gives(read, project):
     first = {
-        **{"n": 1, "N": 2, "x": 0.30000000000000004, "ok": True, "text": "007", "day": "2024-01-31"},
-        **{"at": "2024-01-31T10:00:00", "zoned": "2024-01-31T10:00:00Z", "clock": "10:00:00", "a/b~": -1},
-        **{"id": "550e8400-e29b-41d4-a716-446655440000", "tags": ["a"], "grid": [[1], [2.5]], "either": [1]},
-        **{"user": {"since": "2020-01-01", "orders": [{"n": 1, "it's": 1.5}]}},
+        "n": 1,
+        "N": 2,
+        "x": 0.30000000000000004,
+        "ok": True,
+        "text": "007",
+        "day": "2024-01-31",
+        "at": "2024-01-31T10:00:00",
+        "zoned": "2024-01-31T10:00:00Z",
+        "clock": "10:00:00",
+        "a/b~": -1,
+        "id": "550e8400-e29b-41d4-a716-446655440000",
+        "tags": ["a"],
+        "grid": [[1], [2.5]],
+        "either": [1],
+        "user": {"since": "2020-01-01", "orders": [{"n": 1, "it's": 1.5}]},
     }
     read(json.dumps(first) + '\n{"n": 2, "user": {}, "tags": [], "either": {"a": 1}}\n{"user": null}\n')
     alone = f"FROM '{project.root / 'a.json'}'"

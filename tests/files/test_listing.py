@@ -7,7 +7,8 @@ from ondatra_sched.pipeline.sources.files.listing import list_files
 from ondatra_sched.pipeline.sources.scan import Scan
 from ondatra_sched.runs.snapshot import Watch
 
-FILES = "d/a.csv d/B.csv d/.h.csv d/é.csv d/x[1].csv d/s/c.csv d/s/n.txt d/s/t/e.csv d/s-x/f.csv d/y.csv/q.csv o/l.csv"
+FILES = """d/a.csv d/B.csv d/.h.csv d/é.csv d/x[1].csv d/y.csv/q.csv
+d/s/c.csv d/s/n.txt d/s/t/e.csv d/s-x/f.csv o/l.csv"""
 
 
 @pytest.fixture

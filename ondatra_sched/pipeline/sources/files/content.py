@@ -6,11 +6,13 @@ import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import IO
 
 from ondatra_sched.errors import OndatraError
 
 _BLOCK = 1 << 20
+_SEGMENT = 32 << 20
 
 
 @contextmanager
@@ -32,19 +34,34 @@ def blocks(file: IO[bytes], size: int) -> Iterator[bytes]:
 def checksums(path: str, *sizes: int) -> list[str]:
     """Of the file's first bytes, for each of the rising `sizes`, in one pass.
 
-    SHA-1 of the first megabyte, which is most files whole, and of everything a CRC, which is
-    several times faster: proving that a large file only grew is most of the cost of a small change.
+    SHA-1 of the first megabyte, which is most files whole, and of a CRC for each segment. Proving that a
+    large file only grew is most of the cost of a small change, and CRCs are several times faster.
     """
-    head, crc, done = hashlib.sha1(usedforsecurity=False), 0, 0
-    found = []
-    with opened(path) as file:
-        for size in sizes:
-            for block in blocks(file, size - done):
-                head.update(block[: max(_BLOCK - done, 0)])
-                crc = zlib.crc32(block, crc)
-                done += len(block)
-            found.append(f"{head.hexdigest()[:16]}{crc:08x}")
+    starts, crcs_of = range(0, sizes[-1], _SEGMENT), partial(_segment_crcs, path, sizes)
+    if len(starts) > 1:
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as threads:
+            segments = list(threads.map(crcs_of, starts))
+    else:
+        segments = list(map(crcs_of, starts))
+    head, found = bytes_at(path, 0, min(sizes[-1], _BLOCK)), []
+    for at, size in enumerate(sizes):
+        crcs = [segment[at] for start, segment in zip(starts, segments, strict=True) if start < size]
+        found.append(hashlib.sha1(head[:size] + str(crcs).encode(), usedforsecurity=False).hexdigest()[:24])
     return found
+
+
+def _segment_crcs(path: str, sizes: tuple[int, ...], start: int) -> list[int]:
+    """The CRC of the segment, as far as each size reaches into it."""
+    crc, crcs = 0, []
+    with opened(path) as file:
+        file.seek(start)
+        for size in sizes:
+            for block in blocks(file, min(size, start + _SEGMENT) - file.tell()):
+                crc = zlib.crc32(block, crc)
+            crcs.append(crc)
+    return crcs
 
 
 def bytes_at(path: str, start: int, length: int) -> bytes:

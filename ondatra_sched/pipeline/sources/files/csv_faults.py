@@ -12,6 +12,11 @@ from ondatra_sched.pipeline.sources.files.csv_records import wrong_encoding
 from ondatra_sched.pipeline.sources.files.pieces import Piece
 
 _CAUSES = "Expected Number of|Value with unterminated|Invalid unicode|Error when converting|Maximum line size"
+_TOO_FEW = (
+    "If it is a footer, remove it; if the file was cut short, fetch it again; "
+    "if missing values mean NULL, give read_csv null_padding = true."
+)
+_TOO_MANY = "Put quotes around a value that holds the delimiter, or give read_csv the right delim or skip."
 
 
 class Fault(NamedTuple):
@@ -45,19 +50,13 @@ def explain(fault: Fault, piece: Piece, names: list[str], encoding: str) -> Onda
         line = fault.record + max(content.lines_before(path, piece.start) - 1, 0)
     where, shown = content.place(path, line), repr(first_line[:80])
     if counts := re.match(r"Expected Number of Columns: (\d+) Found: (\d+)", fault.cause):
-        is_short = int(counts[2]) < int(counts[1])
-        return OndatraError(
-            f"{where}: {shown} has {'fewer' if is_short else 'more'} columns than the {counts[1]} of the first row.",
-            "If it is a footer, remove it; if the file was cut short, fetch it again; "
-            "if missing values mean NULL, give read_csv null_padding = true."
-            if is_short
-            else "Put quotes around a value that holds the delimiter, or give read_csv the right delim or skip.",
-        )
+        how, hint = ("fewer", _TOO_FEW) if int(counts[2]) < int(counts[1]) else ("more", _TOO_MANY)
+        return OndatraError(f"{where}: {shown} has {how} columns than the first row's {counts[1]}.", hint)
     if fault.cause.startswith("Invalid unicode"):
         return wrong_encoding(path, line, encoding)
     if fault.cause.startswith("Value with unterminated") or fault.record is None:
         return OndatraError(
-            f"{where}: a quoted value is not closed where it should be{f' in {shown}' if first_line else ''}.",
+            f"{where}: a quoted value is not properly closed{f' in {shown}' if first_line else ''}.",
             "Double each quote inside a value, or give read_csv the file's quote and escape.",
         )
     cause = re.sub(r'"_(\d+)"', lambda column: names[int(column[1])], fault.cause)

@@ -144,7 +144,7 @@ def _refuse_preamble(path: str, table: _Table) -> None:
             line = 1 + sum(len(above.text.splitlines()) for above in table.rows[:at])
             raise OndatraError(
                 f"{place(path, line)}: this looks like the header, but other rows stand above it.",
-                f"Give read_csv the number of rows to pass over, skip = {at}, or skip = 0 if the first is the header.",
+                f"Give read_csv skip = {at} to pass over them, or skip = 0 if the first row is the header.",
             )
         return
 
@@ -159,7 +159,8 @@ def _refuse_footer(path: str, table: _Table, last_line: str) -> None:
     has_gaps = last.filled < min(row.filled for row in body)
     is_remark = last.filled == 1 and " " in last.cells[0] and breaks_column and has_gaps
     if is_remark or (_is_total(last.cells[0]) and last.filled > 1 and (breaks_column or has_gaps)):
+        where = place(path, line_with(path, last_line, whole=True) or line_with(path, last_line))
         raise OndatraError(
-            f"{place(path, line_with(path, last_line))}: {last_line[:60]!r} looks like a footer or a total, not a row.",
+            f"{where}: {last_line[:60]!r} looks like a footer or a total, not a row.",
             f"Remove the line. If it is a row, give read_csv types = {{'{table.top.cells[0]}': 'VARCHAR'}}.",
         )

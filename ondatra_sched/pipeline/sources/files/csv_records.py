@@ -1,4 +1,4 @@
-"""A CSV file's records by the standard library's reader: the first few, or all with their line ends mended."""
+"""A CSV file's records by Python's own reader: the first few, or all with their line ends mended."""
 
 import codecs
 import csv

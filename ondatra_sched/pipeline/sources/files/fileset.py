@@ -48,14 +48,6 @@ class Delta(NamedTuple):
     bytes_before: int
     bytes_stale: int
 
-    @property
-    def bytes_to_read(self) -> int:
-        return sum(piece.size for piece in self.pieces)
-
-    @property
-    def bytes_read_again(self) -> int:
-        return min(self.bytes_to_read, self.bytes_stale)
-
 
 class FileSet:
     def __init__(
@@ -111,6 +103,7 @@ class FileSet:
         return digest([(file.path, file.size, file.sum_up()) for file in self._files])
 
     def prepare(self) -> None:
+        """Chooses how to read the files. Its statements may fail, so call it outside a transaction."""
         if self._reader:
             return
         unsummed = [file for file in self._files if not file.checksum]
@@ -147,11 +140,13 @@ class FileSet:
         return self.reader.rows(self._read, indexed=indexed)
 
     def read(self, pieces: list[Piece], *, indexed: bool = True) -> str:
-        if self._read is not self.reader.whole:
+        """Like `relation`, for some pieces."""
+        if self._read is not self.reader.whole:  # which takes in any piece
             self._read = pieces
         return self.reader.rows(pieces, indexed=indexed)
 
     def appended(self) -> str | None:
+        """A relation of the new rows, if no old row has changed or gone."""
         try:
             delta = self.delta()
         except NotIncremental:
@@ -184,6 +179,7 @@ class FileSet:
         )
 
     def reconsider(self, error: QueryError) -> bool:
+        """After a rollback: whether to try again. Raises if the files are at fault."""
         if grown := self._overtaken():
             for file in grown:  # from now on it is read from a copy of the lines that it had
                 file.stamp, file.is_growing = None, True
@@ -194,6 +190,7 @@ class FileSet:
             return self.reader.reconsider(error, self._read)
 
     def confirm(self) -> None:
+        """Before COMMIT: raises unless what was read is what will be remembered."""
         if grown := self._overtaken():
             raise Overtaken(grown[0].path)
 

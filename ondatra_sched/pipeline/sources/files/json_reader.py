@@ -20,6 +20,7 @@ from ondatra_sched.pipeline.sources.files.json_shape import (
     merge,
     shape_of,
 )
+from ondatra_sched.pipeline.sources.files.json_text import EXACT_TEXT, ROUNDS, STRUCTURE
 from ondatra_sched.pipeline.sources.files.options import HIVE
 from ondatra_sched.pipeline.sources.files.pieces import Piece
 from ondatra_sched.pipeline.sources.files.reader import FILE_INDEX, call, index_of, struct
@@ -35,12 +36,6 @@ OPTIONS = {
     *("auto_detect", "columns", "filename", "maximum_sample_files", "sample_size", "union_by_name"),
 }
 _DEEPEST = 40
-# To json_structure an empty object is a conflict of types, which would hide the keys that others have.
-_STRUCTURE = (
-    "json_structure(CASE WHEN contains(json, '{}') "
-    r"THEN regexp_replace(json, '\{\}(\s*([],}]|$))', 'null\1', 'g') ELSE json::VARCHAR END)::VARCHAR"
-)
-_TOKENS = r"""regexp_extract_all(json, '"(?:[^"\\]|\\.)*"|[-0-9][-+0-9.eE]*|[^"0-9-]+')"""
 
 
 class JsonReader(TextReader):
@@ -55,8 +50,8 @@ class JsonReader(TextReader):
             if structure not in shapes:
                 shapes[structure] = self._shape(structure, self.files[index].path)
             forms[index] = [merge(forms[index][0], shapes[structure], top=True), forms[index][1] or rounds]
-            if isinstance(forms[index][0], dict):
-                refuse_width(self.files[index].path, len(forms[index][0]))
+            if isinstance(shape := forms[index][0], dict):
+                refuse_width(self.files[index].path, len(shape))
         for index, form in forms.items():
             self.files[index].form = json.dumps(form)
 
@@ -120,7 +115,7 @@ class JsonReader(TextReader):
         for group in _by_format(pieces):
             try:
                 found += self.session.rows(
-                    f"SELECT {index_of(group)}, {_STRUCTURE}, bool_or({_ROUNDS}) "
+                    f"SELECT {index_of(group)}, {STRUCTURE}, bool_or({ROUNDS}) "
                     f"FROM {self._call('read_json_objects', group, {})} WITH ORDINALITY "
                     "WHERE json IS NOT NULL GROUP BY 1, 2 ORDER BY 1, min(ordinality)"
                 )
@@ -151,12 +146,10 @@ class JsonReader(TextReader):
             source = self._call("read_json", pieces, options | self.options.among(_FOR_RECORDS))
             values = [identifier(name) for name in self._names]
         else:
-            # Long numbers are put in quotes, so that they reach their guards with every digit.
-            quoted = f"CASE WHEN {_IS_LONG} THEN '\"' || token || '\"' ELSE token END"
-            text = f"CASE WHEN {_ROUNDS} THEN array_to_string(list_transform({_TOKENS}, lambda token: {quoted}), '') ELSE json::VARCHAR END"
             pointers = ("/" + field.replace("~", "~0").replace("/", "~1") for field in self._fields)
-            parts = f"json_extract({text}, [{literals(pointers if self._has_records else ['$'])}])"
-            source = f"(SELECT *, file_index, {parts} AS _parts FROM {self._call('read_json_objects', pieces, {})})"
+            parts = f"json_extract({EXACT_TEXT}, [{literals(pointers if self._has_records else ['$'])}])"
+            objects = self._call("read_json_objects", pieces, {})
+            source = f"(SELECT *, file_index, {parts} AS _parts FROM {objects})"
             values = [
                 f"from_json(_parts[{at}], {literal(json.dumps(kind))})" for at, kind in enumerate(types, 1)
             ]
@@ -195,10 +188,10 @@ class JsonReader(TextReader):
             values = self._value([shape[ANY_KEY]], [*path, ANY_KEY], f"map_values({sql})")
             return f"map(map_keys({sql}), {values})"
         if isinstance(shape, dict):
-            fields = (
-                f"{identifier(key)}: {self._value(field, [*path, key], f'struct_extract({sql}, {literal(key)})')}"
-                for key, field in shape.items()
-            )
+            fields = []
+            for key, field in shape.items():
+                value = self._value(field, [*path, key], f"struct_extract({sql}, {literal(key)})")
+                fields.append(f"{identifier(key)}: {value}")
             return f"CASE WHEN {sql} IS NOT NULL THEN {{{', '.join(fields)}}} END"
         key = json.dumps(path)
         if key not in self.leaves:
@@ -240,16 +233,3 @@ def _line_of_record(piece: Piece, record: int) -> int | None:
             if record <= 0:
                 return line
     return None
-
-
-def _is_long() -> str:
-    double = readings.Notation().double()
-    is_fraction = "strlen(token) > 15 AND NOT starts_with(token, '\"') AND contains(token, '.')"
-    return f"({is_fraction} AND NOT {double.test('token', double.parsed('token'), padded=False)})"
-
-
-_IS_LONG = _is_long()
-_ROUNDS = (
-    "CASE WHEN regexp_matches(json, '[0-9.]{16}') THEN "
-    f"len(list_filter(regexp_extract_all(json, '-?[0-9]+[.][-+0-9eE]+'), lambda token: {_IS_LONG})) > 0 ELSE false END"
-)

@@ -53,7 +53,7 @@ class ParquetReader(Reader):
             return
         schemas = call("parquet_schema", {file.path for file in files}, {})
         field = "[name, type, duckdb_type, logical_type, repetition_type, num_children::VARCHAR]"
-        forms = dict(
+        forms: dict[str, str] = dict(
             self.session.rows(
                 f"SELECT file_name, md5(list({field} ORDER BY column_id)::VARCHAR) FROM {schemas} GROUP BY 1"
             )
@@ -75,7 +75,7 @@ class ParquetReader(Reader):
             )
             if lost:
                 raise OndatraError(
-                    f"{files[lost[0][0]].path}: column {name} is {kind} here, but other files make it {wider}, "
-                    f"which cannot hold {lost[0][1]}.",
+                    f"{files[lost[0][0]].path}: column {name} is {kind} here, but other files make it "
+                    f"{wider}, which cannot hold {lost[0][1]}.",
                     "Read these files in a call of their own, and cast the column to one type.",
                 )

@@ -6,11 +6,11 @@ a run is kept as a length, and turned into row ids when it is needed. A digest t
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-from ondatra_sched.warehouse.session import Session
+from ondatra_sched.warehouse.session import Row, Session
 
 LOST = -1  # the file of rows that are no longer traced
 _MOST_RUNS = 64  # for one file: logs that grow by turns would add one on every tick
@@ -21,9 +21,6 @@ _BLOCK = 2048
 class Provenance:
     runs: list[tuple[int, int]]  # a file's index and a number of rows, in the table's order
     digests: list[int]  # by file, the sum of its rows' hashes
-
-    def rows_of(self, files: Collection[int]) -> int:
-        return sum(rows for file, rows in self.runs if file in files)
 
     def row_ids(self, session: Session, table: str, files: Collection[int]) -> dict[int, tuple[int, int]]:
         """The first and last row id of each run of these files, by the run's place."""
@@ -39,15 +36,25 @@ class Provenance:
         return {at: (found[first], found[last]) for at, (first, last) in spans.items()}
 
     def after(
-        self, moved: Mapping[int, int], shortened: Mapping[int, int], added: Iterable[tuple[int, int]]
-    ) -> list[tuple[int, int]]:
-        """The runs with files at their new indexes, some rows deleted from each run, and runs added."""
-        kept = [
-            (moved.get(file, LOST), rows - shortened.get(at, 0)) for at, (file, rows) in enumerate(self.runs)
-        ]
-        runs = _joined([*kept, *added])
-        counts = Counter(file for file, _ in runs)
-        return _joined((LOST if counts[file] > _MOST_RUNS else file, rows) for file, rows in runs)
+        self, files: int, moved: Mapping[int, int], removed: Sequence[Row], added: Sequence[Row]
+    ) -> "Provenance":
+        """With the files at their new indexes, and rows deleted and appended.
+
+        Each row of `added` is a file's new index, a number of rows and their digest; `removed` adds the run.
+        """
+        digests = dict.fromkeys([LOST, *range(files)], 0)
+        for was, file in moved.items():
+            digests[file] = self.digests[was]
+        runs = [(moved.get(was, LOST), rows) for was, rows in self.runs]
+        for file, rows, digest, run in removed:
+            digests[file] -= digest
+            runs[run] = (file, runs[run][1] - rows)
+        for file, rows, digest in added:
+            digests[file] += digest
+            runs.append((file, rows))
+        counts = Counter(file for file, _ in _joined(runs))
+        traced = _joined((LOST if counts[file] > _MOST_RUNS else file, rows) for file, rows in runs)
+        return Provenance(traced, [digests[file] for file in range(files)])
 
 
 def _joined(runs: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
@@ -68,7 +75,7 @@ def _row_ids_at(session: Session, table: str, positions: set[int], rows: int) ->
     homes = {position: bisect_right(starts, position) - 1 for position in positions}
     wanted = sorted({blocks[home][0] for home in homes.values()})
     within = f"rowid BETWEEN {wanted[0] * _BLOCK} AND {(wanted[-1] + 1) * _BLOCK}"
-    row_ids = dict(
+    row_ids: dict[int, list[int]] = dict(
         session.rows(
             f"SELECT rowid // {_BLOCK} AS block, list(rowid ORDER BY rowid) FROM {table} "
             f"WHERE {within} AND block IN ({', '.join(map(str, wanted))}) GROUP BY 1"

@@ -48,7 +48,7 @@ class Reader:
         return bool(self.partitions) or self.adds_filename or "filename" in self.options
 
     def find_partitions(self) -> None:
-        """DuckDB chooses the columns of `key=value` folders from all the paths, so a part needs them pinned."""
+        """DuckDB makes columns of `key=value` folders from all the paths, so a part needs them pinned."""
         paths = [file.path for file in self.files]
         if self.options.among(HIVE) or any("=" in path for path in paths):
             unread = {"auto_detect": "false", "columns": f"{{{FILE_INDEX}: 'VARCHAR'}}"}

@@ -13,7 +13,8 @@ from itertools import combinations
 from ondatra_sched.warehouse.quoting import literal, literals
 
 PADDING = " \t"
-GROUPERS_BESIDE_COMMA = ". \u00a0\u202f"
+_NO_BREAK_SPACES = "\u00a0\u202f"
+GROUPERS_BESIDE_COMMA = ". " + _NO_BREAK_SPACES
 _MOST_DIGITS = 38
 _ALWAYS_EXACT_DIGITS = 15
 _WHOLE = r"(0|[1-9]\d*)"
@@ -154,8 +155,8 @@ def spreadsheet_numbers() -> tuple[Reading, ...]:
     """Numbers in any common notation. One that two notations read differently is a doubt."""
     point, comma = Notation(), Notation(",", GROUPERS_BESIDE_COMMA)
     either = r"-?(0|[1-9]\d{{0,36}}|[1-9]\d{{0,2}}[{}]\d{{3}})".format
-    # Addresses and telephone numbers are grouped too: only a decimal comma makes these numbers.
-    only_grouped = replace(TEXT, pattern=f"-?{comma.whole}")
+    # Addresses and phone numbers are grouped too: only a decimal comma or a no-break space makes a number.
+    only_grouped = replace(TEXT, pattern=f"-?{Notation(',', '. ').whole}")
     return (
         *point.integers(),
         replace(point.double(), pattern=either("."), quick="", doubt=POINT_DOUBT),
@@ -163,12 +164,13 @@ def spreadsheet_numbers() -> tuple[Reading, ...]:
         replace(TEXT, pattern=either(","), doubt=COMMA_DOUBT),
         *numbers(".", ","),
         only_grouped,
+        *Notation(",", _NO_BREAK_SPACES).integers(),
         *comma.fractions(),
     )
 
 
 def has_decimal_comma(reading: Reading) -> bool:
-    return reading.parse.startswith("TRY_CAST(translate(<v>, ',. ")
+    return reading.parse.startswith("TRY_CAST(translate(<v>, ',.")
 
 
 def by_format(kind: str, *formats: str) -> Reading:

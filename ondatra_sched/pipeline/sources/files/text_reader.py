@@ -26,7 +26,7 @@ MOST_COLUMNS = 5000
 _SAMPLED_PIECES = 8
 _BYTES_PER_SAMPLED_VALUE = 5000  # a wrong first choice costs in proportion to the bytes
 _FEWEST_SAMPLED_ROWS, _MOST_SAMPLED_ROWS = 200, 20_000
-_is_number = re.compile(r"[-+\d.,:/ ]*", re.ASCII).fullmatch
+_is_number = re.compile(r" *[-+]?(\d[\d.,:/ T-]*\d|\d?) *", re.ASCII).fullmatch
 
 
 class Leaf(NamedTuple):
@@ -91,7 +91,8 @@ class TextReader(Reader):
         parsed = parsed or reading.parsed(text)
         value = parsed if self.chosen(key) is reading else text
         misfit = literal(f"column {self.leaves[key].name} has a value that is not {reading.type}")
-        return f"CASE WHEN {reading.test(text, parsed, padded=self.padded)} THEN {value} ELSE error({misfit}) END"
+        fits = reading.test(text, parsed, padded=self.padded)
+        return f"CASE WHEN {fits} THEN {value} ELSE error({misfit}) END"
 
     def parsed_name(self, key: str) -> str:
         """A column of `raw` that is cast once, for its guard and for its value."""
@@ -111,10 +112,8 @@ class TextReader(Reader):
             for key, leaf in self.leaves.items()
             if leaf.sql.isidentifier() and self.evidence.reading(key) is not TEXT
         )
-        columns = ", ".join(f"{value} AS {identifier(name)}" for name, value in outputs.items())
-        source = f"(SELECT *{casts} FROM ({self.raw(pieces)})) WHERE {self.condition()}"
-        # OFFSET keeps the user's filter from running first: types must not depend on the rows it drops.
-        return f"(SELECT {columns} FROM {source} OFFSET 0)"
+        columns = ", ".join(f"{_fenced(value)} AS {identifier(name)}" for name, value in outputs.items())
+        return f"(SELECT {columns} FROM (SELECT *{casts} FROM ({self.raw(pieces)})) WHERE {self.condition()})"
 
     def reconsider(self, error: QueryError, pieces: list[Piece]) -> bool:
         # Any error may come of a type that the sample chose, even one in binding the user's query.
@@ -242,6 +241,12 @@ class TextReader(Reader):
             option = "timestampformat" if clock else "dateformat"
             fix = f"{option} = '{mark.join(('%d', '%m', year))}{ending}', in the order that the file has"
         return OndatraError(message, f"Say which, in {self.scan.function}: {fix}.")
+
+
+def _fenced(value: str) -> str:
+    """DuckDB moves no filter below a call of error(). Types must not depend on the rows that one drops."""
+    is_guard = value.endswith("') END")
+    return value if is_guard else f"CASE WHEN {FILE_INDEX} >= 0 THEN {value} ELSE error('') END"
 
 
 def _texts(values: tuple[object, ...], leaf: Leaf) -> set[str]:

@@ -1,0 +1,29 @@
+"""SQL over the text of a JSON record, the column `json`, for what DuckDB's parser would lose."""
+
+from ondatra_sched.pipeline.sources.files.readings import Notation
+
+# To json_structure an empty object is a conflict of types, which would hide the keys that others have.
+STRUCTURE = (
+    "json_structure(CASE WHEN contains(json, '{}') "
+    r"THEN regexp_replace(json, '\{\}(\s*([],}]|$))', 'null\1', 'g') ELSE json::VARCHAR END)::VARCHAR"
+)
+
+_DOUBLE = Notation().double()
+_IS_TOO_LONG = (
+    "(strlen(token) > 15 AND NOT starts_with(token, '\"') AND contains(token, '.') "
+    f"AND NOT {_DOUBLE.test('token', _DOUBLE.parsed('token'), padded=False)})"
+)
+_FRACTIONS = "regexp_extract_all(json, '-?[0-9]+[.][-+0-9eE]+')"
+_TOKENS = r"""regexp_extract_all(json, '"(?:[^"\\]|\\.)*"|[-0-9][-+0-9.eE]*|[^"0-9-]+')"""
+
+# Whether the record may have a number that a DOUBLE cannot hold.
+ROUNDS = (
+    "CASE WHEN regexp_matches(json, '[0-9.]{16}') "
+    f"THEN len(list_filter({_FRACTIONS}, lambda token: {_IS_TOO_LONG})) > 0 ELSE false END"
+)
+
+# The record with such numbers in quotes, so that they reach their guards with every digit.
+EXACT_TEXT = (
+    f"CASE WHEN {ROUNDS} THEN array_to_string(list_transform({_TOKENS}, lambda token: "
+    f"CASE WHEN {_IS_TOO_LONG} THEN '\"' || token || '\"' ELSE token END), '') ELSE json::VARCHAR END"
+)
