@@ -8,7 +8,7 @@ from typer.core import TyperGroup
 
 from ondatra_sched import __version__
 from ondatra_sched.cli.options import ProjectOption
-from ondatra_sched.errors import OndatraError
+from ondatra_sched.errors import WRONG_USAGE, OndatraError, nearest_hint
 from ondatra_sched.runs.console import print_error
 from ondatra_sched.warehouse.interrupting import prompt_ctrl_c
 
@@ -21,7 +21,10 @@ class LazyCommands(TyperGroup):
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name not in COMMANDS:
-            return None
+            if ctx.resilient_parsing:  # the shell is completing a word
+                return None
+            hint = nearest_hint(cmd_name, list(COMMANDS), "commands")
+            raise OndatraError(f"There is no command {cmd_name!r}.", hint, WRONG_USAGE)
         command = typer.main.get_command(import_module(f"ondatra_sched.cli.{cmd_name}").app)
         command.name = cmd_name
         return command

@@ -55,6 +55,8 @@ def sql(
 
 def _as_table(session: Session, query: str) -> str:
     columns, rows = text_rows(session, query, MOST_TABLE_ROWS + 1)
+    if [column.name for column in columns] == ["explain_key", "explain_value"]:
+        return "".join(plan for _, plan in rows).rstrip()  # a drawing, which needs its lines
     shown = [["NULL" if value is None else value for value in row] for row in rows[:MOST_TABLE_ROWS]]
     numbers = {index for index, column in enumerate(columns) if is_number(column)}
     count = counted(len(shown), "row")

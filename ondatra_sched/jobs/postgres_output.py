@@ -1,9 +1,10 @@
 """Saves rows of PostgreSQL's text to a file, one at a time."""
 
 import csv
+import json
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from ondatra_sched.jobs.output import unwritable
 from ondatra_sched.project.atomic import Replacing
@@ -63,33 +64,23 @@ def _save_typed(columns: list[str], types: list[int], rows: Iterable[TextRow], p
     digits = {index: _Digits() for index, oid in enumerate(types) if oid == _NUMERIC}
     os.makedirs(os.path.dirname(path), exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".spool", dir=os.path.dirname(path)) as folder:
-        spool = os.path.join(folder, "rows.csv")
+        spool = os.path.join(folder, "rows.jsonl")
         longest = _SHORTEST_LINE_LIMIT
-        with open(spool, "wb") as file:
-            for line in _spooled(rows, digits):
-                longest = max(longest, file.write(line) + 1)
-        names = [f"c{index}" for index in range(len(columns))]
-        kinds = [
-            digits[i].type() if i in digits else _TYPES.get(oid, "VARCHAR") for i, oid in enumerate(types)
-        ]
-        casts = (f"{n}::{kind} AS {identifier(c)}" for n, kind, c in zip(names, kinds, columns, strict=True))
-        layout = ", ".join(f"{name}: 'VARCHAR'" for name in ["mark", *names])
+        with open(spool, "w", encoding="ascii") as file:
+            for row in rows:
+                for index, seen in digits.items():
+                    seen.add(row[index])
+                longest = max(longest, file.write(f'{{"cells":{json.dumps(row)}}}\n') + 1)
+        casts = []
+        for index, (column, oid) in enumerate(zip(columns, types, strict=True)):
+            kind = digits[index].type() if index in digits else _TYPES.get(oid, "VARCHAR")
+            casts.append(f"cells[{index + 1}]::{kind} AS {identifier(column)}")
         query = (
-            f"SELECT {', '.join(casts)} FROM read_csv({literal(spool)}, auto_detect = false, header = false, "
-            f"""delim = ',', quote = '"', escape = '"', new_line = '\\n', allow_quoted_nulls = false, """
-            f"parallel = false, hive_partitioning = false, max_line_size = {longest}, columns = {{{layout}}})"
+            f"SELECT {', '.join(casts)} FROM read_ndjson({literal(spool)}, columns = {{cells: 'VARCHAR[]'}}, "
+            f"hive_partitioning = false, maximum_object_size = {longest})"
         )
-        with Session(settings={"threads": "1"}) as session:
+        with Session(settings={"threads": "1", "enable_external_file_cache": "false"}) as session:
             return export(session, query, path)
-
-
-def _spooled(rows: Iterable[TextRow], digits: "dict[int, _Digits]") -> Iterator[bytes]:
-    """Only NULL is unquoted. The leading mark keeps a row of one NULL from being an empty line."""
-    for row in rows:
-        for index, seen in digits.items():
-            seen.add(row[index])
-        cells = ("" if text is None else '"' + text.replace('"', '""') + '"' for text in row)
-        yield f"1,{','.join(cells)}\n".encode()
 
 
 class _Digits:

@@ -21,6 +21,7 @@ from ondatra_sched.runs.history_file import (
     is_damage,
     open_history,
 )
+from ondatra_sched.runs.history_writer import storable
 from ondatra_sched.runs.lock import is_running
 from ondatra_sched.runs.report import SKIP
 
@@ -137,7 +138,7 @@ def list_model_runs(
         layout,
         f"SELECT {_RUN_COLUMNS}, model_runs.* FROM runs CROSS JOIN model_runs ON run_id = id AND model = ? "
         "WHERE NOT ? OR action IN ('failed', 'blocked') ORDER BY id DESC LIMIT ?",
-        model if "." in model else f"main.{model}",
+        storable(model if "." in model else f"main.{model}"),
         failed,
         limit,
     )

@@ -127,6 +127,11 @@ def test_wrong_usage_exits_2_and_is_no_run(shop, arguments):
     assert runs(shop, job=None) == []
 
 
+def test_a_misspelt_command_gets_the_nearest(project):
+    done = project.cli("histroy")
+    assert (done.returncode, "Did you mean history?" in done.stderr) == (2, True)
+
+
 def test_a_dry_run_changes_and_records_nothing(shop):
     for _ in range(2):
         before = files(shop)

@@ -1,3 +1,8 @@
+import os
+
+import duckdb
+import pytest
+
 from ondatra_sched.schedule import memory
 from tests.runs.ticks import open_gate, runs, start, start_at_gate, statuses, tick, timer_argv
 
@@ -39,6 +44,17 @@ def test_a_request_that_systemd_would_drop_gives_a_follow_up(project):
         memory.keep(project.layout, memory.REQUEST + "pipeline", 1.0)
     assert open_gate(project, service) == [0]
     assert triggers(project) == ["schedule", "queued"]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="on Windows, any holder stops a run")
+def test_a_read_only_holder_stops_neither_a_tick_nor_sql(project):
+    project.model("a", "SELECT 1 AS n")
+    project.cli("run")
+    project.model("a", "SELECT 2 AS n")
+    with duckdb.connect(project.database, read_only=True):
+        done = tick(project)
+        assert (done.returncode, "must reconnect" in project.cli("logs").stdout) == (0, True)
+        assert project.cli("sql", "FROM a", "--format", "csv").stdout == "n\n2\n"
 
 
 def test_a_job_on_the_warehouse_takes_turns_and_one_elsewhere_runs_beside(project):
