@@ -168,10 +168,15 @@ def test_old_rows_are_found_after_duckdb_has_vacuumed_the_table(source, project)
     assert project.query("SELECT count(*), min(id) FROM t WHERE f = 3") == [(5000, -1)]
 
 
-def test_a_change_to_most_rows_is_a_rebuild(source, project):
-    source.read("id,v\n" + lines(range(1000)))
-    project.write("a.csv", "id,v\n" + lines(range(1000), "y"))
-    assert source.run().action == "rebuild"
+@pytest.mark.parametrize("rows", [1000, 200_000])
+def test_the_share_of_changed_rows_decides_and_not_the_size(source, project, rows):
+    source.read("id,v\n" + lines(range(rows)))
+    project.write("a.csv", "id,v\n" + lines(range(rows)).replace("\n7,x", "\n7,y"))
+    assert source.change() == (1, 1)
+    project.write("a.csv", "id,v\n" + lines(range(rows), "z"))
+    result = source.run()
+    assert result.action == "rebuild"
+    assert "too large a share" in result.reason
 
 
 @pytest.mark.parametrize(

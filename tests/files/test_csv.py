@@ -1,6 +1,10 @@
 """CSV files as people save them give the right rows, or an error that names the file, line and cause."""
 
+import csv
 import gzip
+import io
+import os
+import random
 from datetime import date, datetime
 from decimal import Decimal
 
@@ -285,3 +289,37 @@ def test_the_files_of_a_glob_are_matched_by_name(source):
 def test_a_file_that_lacks_the_header_of_its_siblings_is_refused(source):
     result = source.load({"d/1.csv": "id,v\n1,2\n", "d/2.csv": "3,4\n"}, "FROM 'd/*.csv'")
     assert "2.csv, line 1" in source.failure(result)
+
+
+@pytest.mark.parametrize(
+    "option",
+    ["delim = ''", "delim = NULL", "types = 5", "quote = 'ab'", "skip = 'x'", "header = 'x'", "names = 'x'"],
+)
+def test_an_option_of_the_wrong_form_is_named(source, option):
+    assert f"The option {option.split()[0]} cannot be" in source.refusal("a,b\n1,2\n", f", {option}")
+
+
+def test_a_header_is_not_taken_for_a_title(source):
+    assert source.read("id,\nx,a\ny,b\n") == [("x", "a"), ("y", "b")]
+    assert "line 2" in source.refusal("name\nSmith, John\nDoe, Jane\n")
+    assert source.read("note\nhello; world\nbye\n") == [("hello; world",), ("bye",)]
+
+
+def test_a_tsv_file_is_parted_by_tabs(source):
+    assert source.read("a,x\tb\np,q\t3\n", name="a.tsv") == [("p,q", 3)]
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("FILE_SEEDS", 4))))
+def test_text_that_a_csv_writer_saved_comes_back_as_it_was(source, project, seed):
+    chance = random.Random(seed)
+    dialect = {"delimiter": chance.choice(",;\t|"), "lineterminator": chance.choice(["\n", "\r\n"])}
+    parts = [*"ab é,;|\t\"'\\#", "\n", "\r\n"]
+    expected = []
+    for step in range(4):
+        rows = [(n, *("x" + "".join(chance.choices(parts, k=4)) for _ in "vw")) for n in range(3)]
+        text = io.StringIO()
+        csv.writer(text, **dialect).writerows(rows if step else [("id", "v", "w"), *rows])
+        project.append("a.csv", text.getvalue())
+        expected += rows
+        assert source.load({}, "FROM 'a.csv'").action == ("incremental" if step else "rebuild")
+        assert source.rows == expected

@@ -73,6 +73,12 @@ def test_an_object_with_ever_new_keys_is_a_map(read, source):
     assert rows[-2:] == [({"k299": 299},), ({"k": 0.5},)]
 
 
+def test_empty_objects_hide_nothing(read):
+    rows = read('{"a":{},"b":{},"c":"{},"}\n{}\n{"a":[1],"b":{"<key>":[{"z":1},{}]}}')
+    assert rows[0] == ("{}", {"<key>": None}, "{},")
+    assert rows[2] == ("[1]", {"<key>": [{"z": 1}, {"z": None}]}, None)
+
+
 def test_values_that_are_not_records(read):
     assert read("[1, 2.5]") == [(1,), (2.5,)]
     assert read("[]") == []

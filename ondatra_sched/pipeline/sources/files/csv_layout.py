@@ -56,7 +56,9 @@ class _Table(NamedTuple):
 
 def find_layout(path: str, lines: list[str], last_line: str, options: Options) -> Layout | None:
     """None for a file with no text."""
-    tables = [table for dialect in _dialects(lines, options) if (table := _table(lines, dialect, options))]
+    tables = [
+        table for dialect in _dialects(path, lines, options) if (table := _table(lines, dialect, options))
+    ]
     if not tables:
         return None
     table = max(tables, key=_Table.merit)
@@ -78,14 +80,16 @@ def find_layout(path: str, lines: list[str], last_line: str, options: Options) -
     return Layout(*table.dialect, table.skip, comments, has_header, names, is_spaced, len(endings) > 1)
 
 
-def _dialects(lines: list[str], options: Options) -> list[Dialect]:
+def _dialects(path: str, lines: list[str], options: Options) -> list[Dialect]:
     text = "".join(lines)
     if "delim" in options or options.flag("auto_detect") is False:
         delimiters = [options.get("delim", ",").replace("\\t", "\t")]
     elif text[:4].lower() == "sep=" and len(lines[0].rstrip("\r\n")) == len("sep=;"):
         delimiters = [text[4]]
+    elif ".tsv" in path.lower()[-8:] and "\t" in text:
+        delimiters = ["\t"]
     else:
-        delimiters = [delim for delim in _DELIMITERS if delim in text] or [","]
+        delimiters = [delim for delim in _DELIMITERS if delim in text or delim == ","]
     quote = options.get("quote", "'" if re.match(r"'[^'\n]*'[,;\t|] ?'", text) else '"')
     # A backslash before a quote that does not close its value.
     is_escaped = quote and re.search(rf"\\{re.escape(quote)}[^,;\t|\r\n{re.escape(quote)}]", text)
@@ -110,7 +114,14 @@ def _table(lines: list[str], dialect: Dialect, options: Options) -> _Table | Non
     width = len(titled.top.cells)
     is_padded = len(table.top.cells) == width
     is_table = is_padded or (titled.below and all(len(row.cells) == width for row in titled.below[:2]))
-    return titled if is_table and _is_header(titled.top, titled.below) else table
+    # One word above two columns of text is as likely the header itself.
+    is_plainly_title = (
+        width > 2
+        or skip > filled[0] + 1
+        or not re.fullmatch(r"\w+", table.top.cells[0])
+        or any(_holds_values(column, titled.below) for column in range(width))
+    )
+    return titled if is_table and is_plainly_title and _is_header(titled.top, titled.below) else table
 
 
 def _is_title(row: Record, usual_width: int) -> bool:

@@ -67,6 +67,10 @@ def head_lines(path: str, size: int, encoding: str, *, unzip: bool, skip: int) -
         lines = list(islice(io.StringIO(text, newline=""), _HEAD_LINES + skip + 1))
         if lines and "\0" in lines[0]:
             raise wrong_encoding(path, 1, encoding)
+        if lines and len(lines[0]) > LONGEST_LINE:
+            raise OndatraError(
+                f"{path}, line 1: it is over the limit of 2 MB.", "Check that the file is CSV."
+            )
         if len(head) < length:
             return lines
         if len(lines) > skip + 8:

@@ -65,9 +65,9 @@ class JsonReader(TextReader):
             self._rounding |= {form} if rounds else set()
         if shape == NULL and not any(file.size for file in self.files):
             raise OndatraError(f"{self.files[0].path} is empty.", "Export it again.")
-        self._has_records = isinstance(shape, dict)
+        self._has_records = isinstance(shape, dict) and bool(shape)
         self._fields: dict[str, Shape] = (
-            shape if self._has_records else {"json": JSON if shape == NULL else shape}
+            shape if self._has_records else {"json": JSON if shape in (NULL, {}) else shape}
         )
         self._names = unique_names([key or "_" for key in self._fields])
         return {
@@ -165,11 +165,11 @@ class JsonReader(TextReader):
             )
         elif isinstance(shape, dict):
             for key, field in shape.items():
-                step = "map_values({})" if key == ANY_KEY else "struct_extract({}, <key>)"
-                inner = (
-                    f"list_transform({sql}, lambda x: {step.format('x')})" if is_list else step.format(sql)
+                owner = "x" if is_list else sql
+                step = (
+                    f"map_values({owner})" if key == ANY_KEY else f"struct_extract({owner}, {literal(key)})"
                 )
-                inner = inner.replace("<key>", literal(key), 1) if key else inner
+                inner = f"list_transform({sql}, lambda x: {step})" if is_list else step
                 yield from self._leaves(
                     [field] if key == ANY_KEY else field, [*path, key], inner, is_list=is_list
                 )
@@ -187,7 +187,7 @@ class JsonReader(TextReader):
         if isinstance(shape, dict) and ANY_KEY in shape:
             values = self._value([shape[ANY_KEY]], [*path, ANY_KEY], f"map_values({sql})")
             return f"map(map_keys({sql}), {values})"
-        if isinstance(shape, dict):
+        if isinstance(shape, dict) and shape:
             fields = []
             for key, field in shape.items():
                 value = self._value(field, [*path, key], f"struct_extract({sql}, {literal(key)})")
@@ -214,6 +214,8 @@ def _by_format(pieces: list[Piece]) -> list[list[Piece]]:
 
 
 def _raw_type(shape: Shape) -> str:
+    if shape == {}:
+        return "MAP(VARCHAR, JSON)"
     if isinstance(shape, list):
         return f"{_raw_type(shape[0])}[]"
     if isinstance(shape, dict) and ANY_KEY in shape:

@@ -18,11 +18,12 @@ _NAMES = {"NULL": NULL, "VARCHAR": STRING, "BOOLEAN": BOOLEAN, "JSON": JSON}
 
 
 def shape_of(structure: Any, *, top: bool = False) -> Shape:
-    """From the result of DuckDB's json_structure."""
+    """From the result of DuckDB's json_structure, with an empty object given as {"": null}."""
     if isinstance(structure, list):
         return [shape_of(structure[0])]
     if isinstance(structure, dict):
-        return _fields({key: shape_of(field) for key, field in structure.items()}, top)
+        fields = {key: shape_of(field) for key, field in structure.items() if key or field != "NULL"}
+        return _fields(fields, top)
     return _NAMES.get(structure, NUMBER)
 
 

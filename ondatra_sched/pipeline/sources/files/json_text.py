@@ -2,12 +2,6 @@
 
 from ondatra_sched.pipeline.sources.files.readings import Notation
 
-# To json_structure an empty object is a conflict of types, which would hide the keys that others have.
-STRUCTURE = (
-    "json_structure(CASE WHEN contains(json, '{}') "
-    r"THEN regexp_replace(json, '\{\}(\s*([],}]|$))', 'null\1', 'g') ELSE json::VARCHAR END)::VARCHAR"
-)
-
 _DOUBLE = Notation().double()
 _IS_TOO_LONG = (
     "(strlen(token) > 15 AND NOT starts_with(token, '\"') AND contains(token, '.') "
@@ -15,6 +9,13 @@ _IS_TOO_LONG = (
 )
 _FRACTIONS = "regexp_extract_all(json, '-?[0-9]+[.][-+0-9eE]+')"
 _TOKENS = r"""regexp_extract_all(json, '"(?:[^"\\]|\\.)*"|[-0-9][-+0-9.eE]*|[^"0-9-]+')"""
+
+# To json_structure an empty object is a conflict of types, which would hide the keys that others have.
+STRUCTURE = (
+    f"json_structure(CASE WHEN contains(json, '{{}}') THEN array_to_string(list_transform({_TOKENS}, "
+    "lambda token: CASE WHEN starts_with(token, '\"') THEN token ELSE replace(token, '{}', '{\"\":null}') END"
+    "), '') ELSE json::VARCHAR END)::VARCHAR"
+)
 
 # Whether the record may have a number that a DOUBLE cannot hold.
 ROUNDS = (

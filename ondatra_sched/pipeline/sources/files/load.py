@@ -4,7 +4,13 @@ import re
 from collections.abc import Callable, Sequence
 
 from ondatra_sched.pipeline.sources.files.fileset import Delta, FileSet
-from ondatra_sched.pipeline.sources.files.matching import Staged, hides_row_id, old_rows, without_common_rows
+from ondatra_sched.pipeline.sources.files.matching import (
+    Staged,
+    hides_row_id,
+    old_rows,
+    opens_alike,
+    without_common_rows,
+)
 from ondatra_sched.pipeline.sources.files.provenance import LOST, Provenance
 from ondatra_sched.pipeline.sources.files.reader import FILE_INDEX
 from ondatra_sched.pipeline.written import Written
@@ -23,9 +29,11 @@ from ondatra_sched.warehouse.session import Column, Session
 Query = Callable[[str, str | None], str]
 
 # Below this, finding out that a change is too large costs less than starting the program.
-_CHEAP_BYTES = 4 << 20
+_CHEAP_BYTES = 2 << 20
 # Reading files again and matching their rows is wasted if they turn out to differ throughout.
 _LARGEST_SHARE_READ_AGAIN = 0.22
+# Up to here that is risked for any share, if the first rows are much the same.
+_LARGEST_PROBED_BYTES = 64 << 20
 
 
 def load_all(session: Session, table: str, files: FileSet, query: Query) -> Written:
@@ -62,7 +70,11 @@ def load_change(
     held, delta = files.provenance_before, files.delta()
     if held is None or sum(length for _, length in held.runs) != rows:
         raise NotIncremental("it is not known which rows came from which file")
-    _refuse_by_size(delta, rows)
+    if _needs_probe(delta, rows):
+        largest = max(delta.pieces, key=lambda piece: piece.size)
+        probe, was = query(files.read([largest], indexed=False), None), largest.file.was
+        if was is None or not opens_alike(session, table, columns, held, was, probe):
+            raise too_large()
     nothing = f"SELECT *, 0 AS {FILE_INDEX} FROM {table} LIMIT 0"
     new = Staged(*session.scratch(query(files.read(delta.pieces), FILE_INDEX) if delta.pieces else nothing))
     if session.columns(new.name)[:-1] != list(columns):
@@ -91,13 +103,15 @@ def load_change(
     return change
 
 
-def _refuse_by_size(delta: Delta, rows: int) -> None:
-    """Judges by bytes, before anything is read."""
+def _needs_probe(delta: Delta, rows: int) -> bool:
+    """Judges by bytes, before anything is read. Raises where they tell enough."""
     to_read = sum(piece.size for piece in delta.pieces)
     if to_read + delta.bytes_stale <= _CHEAP_BYTES:
-        return
-    if min(to_read, delta.bytes_stale) > _LARGEST_SHARE_READ_AGAIN * delta.bytes_before:
-        raise NotIncremental("the files that changed hold too large a share of its rows")
+        return False
     growth = rows * (to_read - delta.bytes_stale) // max(delta.bytes_before, 1)
     if is_too_large(max(growth, 0), max(-growth, 0), rows):
         raise too_large()
+    is_much = min(to_read, delta.bytes_stale) > _LARGEST_SHARE_READ_AGAIN * delta.bytes_before
+    if is_much and to_read > _LARGEST_PROBED_BYTES:
+        raise NotIncremental("the files that changed hold too large a share of its rows")
+    return is_much

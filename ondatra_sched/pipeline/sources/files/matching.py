@@ -12,6 +12,7 @@ from ondatra_sched.warehouse.session import Column, Session
 
 _BUCKETS = 1 << 15
 _MOST_SCANS = 8
+_PROBED_ROWS = 1000
 
 
 class Staged(NamedTuple):
@@ -51,6 +52,20 @@ def old_rows(
     if any(digests.get(was, 0) != held.digests[was] for was in stale):
         raise NotIncremental("the old rows of a file could not be traced")
     return old
+
+
+def opens_alike(
+    session: Session, table: str, columns: Sequence[Column], held: Provenance, was: int, new: str
+) -> bool:
+    """Whether the first rows of `new`, a query over a rewritten file, are nearly all among its old first."""
+    spans = held.row_ids(session, table, [was])
+    if not spans or hides_row_id(columns):
+        return False
+    low, hashed = min(spans.values())[0], row_hash(columns)
+    old = f"SELECT {hashed} FROM {table} WHERE rowid BETWEEN {low} AND {low + 2 * _PROBED_ROWS}"
+    first = f"SELECT {hashed} AS h FROM ({new}\n) LIMIT {_PROBED_ROWS}"
+    changed = session.value(f"SELECT count(*) FROM ({first}) WHERE h NOT IN ({old})")
+    return not is_too_large(changed, changed, _PROBED_ROWS)
 
 
 def _cover(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:

@@ -105,6 +105,10 @@ class TextReader(Reader):
             outputs[name] = f"[{literals(file.path for file in self.files)}][{FILE_INDEX} + 1]"
         for partition in self.partitions:
             outputs[spelling.get(partition.name.lower(), partition.name)] = identifier(partition.name)
+        if FILE_INDEX in spelling:
+            raise OndatraError(
+                f"{self.files[0].path} has a column {FILE_INDEX}, a name that is reserved.", "Rename it."
+            )
         if indexed:
             outputs[FILE_INDEX] = FILE_INDEX
         casts = "".join(
