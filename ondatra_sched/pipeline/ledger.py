@@ -38,6 +38,10 @@ class Ledger:
         """The table went from version `start` to the one that it has now."""
         self._steps[key] = _Step(start, change)
 
+    def was_replaced(self, key: str) -> bool:
+        """Whether this run rebuilt the table into something much else."""
+        return key in self._steps and not self._steps[key].change
+
     def since(self, key: str, version: str) -> Change | None:
         state = self._store.get(key)
         columns = state.held.columns

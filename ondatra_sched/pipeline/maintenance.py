@@ -13,7 +13,7 @@ from ondatra_sched.pipeline.state import State
 from ondatra_sched.pipeline.target import Target, copy_target, query_target
 from ondatra_sched.pipeline.workspace import Workspace
 from ondatra_sched.warehouse import syntax
-from ondatra_sched.warehouse.changes import Change, NotIncremental, is_too_large, net, too_large
+from ondatra_sched.warehouse.changes import Change, NotIncremental, TooLarge, is_too_large, net, too_large
 from ondatra_sched.warehouse.opening import ENGINE_SCHEMA
 from ondatra_sched.warehouse.syntax import Tree
 
@@ -115,7 +115,9 @@ def _table(workspace: Workspace, key: str, before: State, has_changed: bool) -> 
     state = workspace.store.get(key)
     change = workspace.ledger.since(key, before.inputs[key]) if has_changed else None
     if has_changed and not change:
-        raise NotIncremental("that change is too large, or is not known row by row")
+        if workspace.ledger.was_replaced(key):
+            raise TooLarge("that change is too large, or is one of columns")
+        raise NotIncremental("that change is not known row by row")
     if change and is_too_large(change.inserted, change.deleted, state.rows):
         raise too_large()
     return Input(

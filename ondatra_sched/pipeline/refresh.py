@@ -17,7 +17,7 @@ from ondatra_sched.pipeline.state import State
 from ondatra_sched.pipeline.target import Target, copy_target
 from ondatra_sched.pipeline.written import Written
 from ondatra_sched.runs.report import INCREMENTAL, REBUILD
-from ondatra_sched.warehouse.changes import Change, NotIncremental
+from ondatra_sched.warehouse.changes import Change, NotIncremental, TooLarge
 from ondatra_sched.warehouse.fingerprint import EMPTY, fingerprint
 from ondatra_sched.warehouse.quoting import literal
 from ondatra_sched.warehouse.session import QueryError
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 # A copy of larger files would cost a first build more than it saves.
 LARGEST_COPY_BYTES = 64 * 1024 * 1024
+# After a large change of its inputs a table seldom differs little: above these rows, do not look.
+_LARGEST_HOPELESS_SEARCH = 1_000_000
 
 
 class Refresh:
@@ -104,6 +106,8 @@ class Refresh:
                 return self._write(INCREMENTAL, reason, lambda: self._apply_change(changed, list(files)))
             except NotIncremental as refusal:
                 reason = f"{reason}; not incremental: {refusal}"
+                if isinstance(refusal, TooLarge) and before.rows > _LARGEST_HOPELESS_SEARCH:
+                    return self._rebuild(reason, may_differ_little=False)
             except QueryError as error:
                 # If the query itself is at fault, the rebuild says so with the right line.
                 reason = f"{reason}; not incremental: {error.message.splitlines()[0]}"
@@ -179,9 +183,11 @@ class Refresh:
             fingerprint(self._session, target.table, columns)  # a misread shows only when the files are read
         return Written(columns, EMPTY, 0, 0)
 
-    def _rebuild(self, reason: str) -> Outcome:
+    def _rebuild(self, reason: str, may_differ_little: bool = True) -> Outcome:
         target = self._target
-        wants_change = bool(self._before.version) and self._run.has_use_for_change(target.key)
+        wants_change = (
+            may_differ_little and bool(self._before.version) and self._run.has_use_for_change(target.key)
+        )
 
         def write(fill: Callable[[str], Written], by_file: bool) -> Outcome:
             return self._write(

@@ -14,12 +14,17 @@ ROW_ID = "_ondatra_row"
 _INSERT_COST = 3
 _DELETE_COST = 12
 _TRIVIAL_ROWS = 64
-_ROWS_PER_BUCKET = 64
-_MOST_BUCKETS = 1 << 16
+_BUCKETS = 1 << 16
+_MOST_MATCHED_OUTRIGHT = 20_000
+_MOST_MATCHED = 100_000
 
 
 class NotIncremental(Exception):
     """The work cannot be done, or is not worth doing, as a change. The text is the reason."""
+
+
+class TooLarge(NotIncremental):
+    """A rebuild is quicker."""
 
 
 @dataclass(frozen=True)
@@ -63,8 +68,8 @@ def most_rows(sign: int, rows: int) -> int:
     return max(rows // (_INSERT_COST if sign > 0 else _DELETE_COST), _TRIVIAL_ROWS)
 
 
-def too_large() -> NotIncremental:
-    return NotIncremental("the change reaches too large a share of its rows")
+def too_large() -> TooLarge:
+    return TooLarge("the change reaches too large a share of its rows")
 
 
 def net(session: Session, columns: Sequence[Column], added: Sequence[str], removed: Sequence[str]) -> Change:
@@ -140,18 +145,20 @@ def apply(session: Session, table: str, change: Change, among: str | None = None
 def difference(session: Session, old: str, new: str, columns: Sequence[Column], rows: int) -> Change | None:
     """From one relation to another of about `rows` rows; None where that change is too large to be of use."""
     old, new = f"SELECT * FROM {old}", f"SELECT * FROM {new}"
-    buckets = min(rows // _ROWS_PER_BUCKET, _MOST_BUCKETS)
-    if buckets > _MOST_BUCKETS // 64:
+    if rows > _MOST_MATCHED_OUTRIGHT:
         # Comparing sums by bucket first is ten times cheaper than matching every row.
         hashed = row_hash(columns)
+        bucket = f"({hashed} % {_BUCKETS})::USMALLINT"
         sums = " UNION ALL ".join(
-            f"SELECT h % {buckets} AS bucket, {sign}sum(h) AS total FROM (SELECT {hashed} AS h FROM ({side})) GROUP BY 1"
+            f"SELECT {bucket} AS bucket, {sign}sum({hashed}) AS total FROM ({side}) GROUP BY 1"
             for sign, side in (("", new), ("-", old))
         )
+        session.run("SET perfect_ht_threshold = 17")  # sums in an array, not a hash table
         changed, count = session.scratch(f"SELECT bucket FROM ({sums}) GROUP BY 1 HAVING sum(total) <> 0")
-        if count > buckets // 6:
+        session.run("RESET perfect_ht_threshold")
+        if rows * count // _BUCKETS > max(rows // 16, _MOST_MATCHED):
             return None
-        old, new = (f"{side} WHERE {hashed} % {buckets} IN (FROM {changed})" for side in (old, new))
+        old, new = (f"{side} WHERE {bucket} IN (FROM {changed})" for side in (old, new))
     change = net(session, columns, [new], [old])
     return None if is_too_large(change.inserted, change.deleted, rows) else change
 

@@ -1,6 +1,5 @@
 """Interrupts DuckDB's workers. When a signal's handler raises, DuckDB still waits for them."""
 
-import gc
 import signal
 import sys
 import threading
@@ -11,10 +10,9 @@ from contextlib import contextmanager, suppress
 def interrupt_queries() -> None:
     """On every session of this process. It imports nothing, so a signal's handler may call it."""
     session_type = getattr(sys.modules.get("ondatra_sched.warehouse.session"), "Session", None)
-    for found in gc.get_objects() if session_type else ():
-        if session_type in type(found).__mro__:
-            with suppress(Exception):  # it is closed, or not yet open
-                found.connection.interrupt()
+    for session in list(session_type.alive) if session_type else ():
+        with suppress(Exception):  # it is closed
+            session.connection.interrupt()
 
 
 @contextmanager

@@ -15,7 +15,7 @@ Parameters = Mapping[str, object]
 
 def check_syntax(session: Session, statement: str) -> bool:
     """Only parses it. Returns whether it is one SELECT."""
-    with session._our_errors():
+    with session.our_errors():
         parsed = session.connection.extract_statements(statement)
     return [found.type for found in parsed] == [duckdb.StatementType.SELECT]
 
@@ -25,7 +25,7 @@ def stream(session: Session, statement: str, parameters: Parameters | None = Non
     session.run(statement, parameters or None)
     yield [tuple(column[0] for column in session.connection.description or ())]
     while True:
-        with session._our_errors():
+        with session.our_errors():
             batch = session.connection.fetchmany(_BATCH_ROWS)
         if not batch:
             return
@@ -42,7 +42,7 @@ def as_query(session: Session, statement: str, parameters: Parameters | None = N
         return f"FROM {table}"
     if is_query and not parameters:
         return statement
-    with session._our_errors():
+    with session.our_errors():
         session.connection.register(
             _RESULT_VIEW, session.connection.sql(statement, params=parameters or None)
         )

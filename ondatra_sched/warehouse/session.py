@@ -4,7 +4,8 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import count
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
+from weakref import WeakSet
 
 import duckdb
 
@@ -37,11 +38,14 @@ class QueryError(OndatraError):
 
 
 class Session:
+    alive: ClassVar["WeakSet[Session]"] = WeakSet()
+
     def __init__(
         self, path: str = ":memory:", *, read_only: bool = False, settings: Mapping[str, str] | None = None
     ) -> None:
-        with self._our_errors():
+        with self.our_errors():
             self.connection = duckdb.connect(path, read_only, {**_SETTINGS, **(settings or {})})
+        Session.alive.add(self)
         self._numbers = count(1)
         self._scratch: list[str] = []
         # The file has its format by now; the setting would also hold the parser's JSON to an old shape.
@@ -54,16 +58,16 @@ class Session:
         self.close()
 
     def close(self) -> None:
-        with self._our_errors():
+        with self.our_errors():
             self.connection.close()
 
     def run(self, sql: str, parameters: Sequence[object] | Mapping[str, object] | None = None) -> None:
         """Bound `parameters` make DuckDB import pandas where it is installed: quote our own values."""
-        with self._our_errors():
+        with self.our_errors():
             self.connection.execute(sql, parameters)
 
     def rows(self, sql: str) -> list[Row]:
-        with self._our_errors():
+        with self.our_errors():
             return self.connection.execute(sql).fetchall()
 
     def value(self, sql: str) -> Any:
@@ -102,7 +106,7 @@ class Session:
         self.run("COMMIT")
 
     @contextmanager
-    def _our_errors(self) -> Iterator[None]:
+    def our_errors(self) -> Iterator[None]:
         try:
             yield
         except duckdb.Error as error:

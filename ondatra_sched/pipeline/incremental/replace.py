@@ -12,7 +12,16 @@ from ondatra_sched.pipeline.incremental.shapes import Block, Node, Source, keyed
 from ondatra_sched.pipeline.incremental.signed import signed_rows
 from ondatra_sched.pipeline.incremental.touched import Touched
 from ondatra_sched.warehouse import syntax
-from ondatra_sched.warehouse.changes import ROW_ID, Change, NotIncremental, apply, most_rows, net, too_large
+from ondatra_sched.warehouse.changes import (
+    ROW_ID,
+    Change,
+    NotIncremental,
+    TooLarge,
+    apply,
+    most_rows,
+    net,
+    too_large,
+)
 from ondatra_sched.warehouse.quoting import identifier, identifiers
 from ondatra_sched.warehouse.session import Column
 
@@ -36,9 +45,13 @@ def replace_by_key(inputs: Inputs, node: Node, table: str, columns: Sequence[Col
     try:
         plan = _combining(scopes, node) or _recomputing(scopes, node, keys_only=True)
         return _replace(scopes, node, plan, table, rows)
-    except NotIncremental:
+    except NotIncremental as refusal:
         # A keyed block inside can tell more than its keys, at the price of reading their rows.
-        if not any(block is not node and inputs.has_changed(block) for block in keyed_blocks(node)):
+        changed_rows = sum(table.change.size for table in inputs.tables.values() if table.change)
+        is_hopeless = isinstance(refusal, TooLarge) and changed_rows > _FEW_ROWS
+        if is_hopeless or not any(
+            block is not node and inputs.has_changed(block) for block in keyed_blocks(node)
+        ):
             raise
     return _replace(scopes, node, _recomputing(scopes, node, keys_only=False), table, rows)
 

@@ -20,16 +20,22 @@ class Signed(NamedTuple):
 def apply_signed_rows(inputs: Inputs, node: Node, table: str, columns: Sequence[Column], size: int) -> Change:
     """`size` is the cost of a rebuild, in rows."""
     signed = signed_rows(inputs, node)
-    kept: dict[int, list[str]] = {1: [], -1: []}
-    for sign, query in ((-1, signed.removed), (1, signed.added)):
-        if query:
-            # One changed row of a small table may reach most of the result: stop as soon as that shows.
-            limit = most_rows(sign, size)
-            relation, rows = inputs.session.scratch(f"FROM ({query}) LIMIT {limit + 1}")
-            if rows > limit:
-                raise too_large()
-            kept[sign] += [f"FROM {relation}"] if rows else []
-    change = net(inputs.session, columns, kept[1], kept[-1])
+    session = inputs.session
+
+    def limited(sign: int, query: str | None) -> list[str]:
+        # One changed row of a small table may reach most of the result: stop as soon as that shows.
+        limit = most_rows(sign, size)
+        if not (signed.added and signed.removed):
+            return [f"FROM ({query}) LIMIT {limit + 1}"] if query else []
+        relation, rows = session.scratch(f"FROM ({query}) LIMIT {limit + 1}")
+        if rows > limit:
+            raise too_large()
+        return [f"FROM {relation}"] if rows else []
+
+    removed = limited(-1, signed.removed)
+    change = net(session, columns, limited(1, signed.added), removed)
+    if change.inserted > most_rows(1, size) or change.deleted > most_rows(-1, size):
+        raise too_large()
     apply(inputs.session, table, change)
     return change
 
