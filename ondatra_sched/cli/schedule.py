@@ -37,15 +37,8 @@ class CronOrCommand(TyperGroup):
         words = [args[place] for place in places]
         if words and words[0] in self.commands and not _is_expanded_star(words):
             return super().parse_args(ctx, [words[0], *args[: places[0]], *args[places[0] + 1 :]])
-        if len(words) > 1 and not _is_misspelt_command(words):
-            raise OndatraError(
-                f"The cron came as {len(words)} words, and the shell may have put file names in place of *.",
-                'Put it in quotes: ondatrasql schedule "*/5 * * * *".',
-                WRONG_USAGE,
-            )
-        if words and _is_misspelt_command(words):
-            hint = nearest_hint(words[0], list(self.commands), "commands")
-            raise OndatraError(f"{words[0]!r} is neither a cron schedule nor a command.", hint, WRONG_USAGE)
+        if words and not ctx.resilient_parsing:  # as it is during shell completion
+            _refuse_all_but_a_cron(words, list(self.commands))
         ctx.meta["cron"] = words[0] if words else None
         return super().parse_args(ctx, [word for i, word in enumerate(args) if i not in places])
 
@@ -54,8 +47,16 @@ def _is_expanded_star(words: list[str]) -> bool:
     return len(words) >= 5
 
 
-def _is_misspelt_command(words: list[str]) -> bool:
-    return not _is_expanded_star(words) and bool(re.fullmatch(r"[a-z]+", words[0]))
+def _refuse_all_but_a_cron(words: list[str], commands: list[str]) -> None:
+    if re.fullmatch(r"[a-z]+", words[0]) and not _is_expanded_star(words):
+        hint = nearest_hint(words[0], commands, "commands")
+        raise OndatraError(f"{words[0]!r} is neither a cron schedule nor a command.", hint, WRONG_USAGE)
+    if len(words) > 1:
+        raise OndatraError(
+            f"The cron came as {len(words)} words, and the shell may have put file names in place of *.",
+            'Put it in quotes: ondatrasql schedule "*/5 * * * *".',
+            WRONG_USAGE,
+        )
 
 
 app = typer.Typer(cls=CronOrCommand, add_completion=False, subcommand_metavar='["CRON" | COMMAND]')

@@ -5,7 +5,9 @@ import sys
 
 
 def user_id() -> int:
-    return 0 if sys.platform == "win32" else os.getuid()
+    if sys.platform == "win32":
+        return 0
+    return os.getuid()
 
 
 def user_name() -> str:

@@ -121,9 +121,11 @@ class Firing:
         return self.is_watcher or sync_is_due(self.layout)
 
     def take_trigger(self) -> str:
-        """A start is manual after `schedule run`."""
+        """Manual after `schedule run`; queued if the OS held this slot back until the last run had ended."""
         if self._take_request():
             self.trigger = "manual"
+        elif memory.recall(self.layout, memory.OVERRAN + self.job) == self._began // 60:
+            self.trigger = "queued"
         return self.trigger
 
     def is_extra(self) -> bool:
@@ -153,15 +155,18 @@ class Firing:
         if self._take_request():
             return True
         now = time.time()
+        if now // 60 == self._began // 60:
+            return False
         # A systemd timer fires again after a run that it started itself; launchd does after any.
         drops_slots = self.backend == "schtasks" or (self.backend, self.trigger) == ("systemd", "manual")
-        if not drops_slots or now // 60 == self._began // 60:
-            return False
-        from ondatra_sched.schedule.slots import was_slot_dropped
-
         try:
+            memory.keep(self.layout, memory.OVERRAN + self.job, now // 60)
+            if not drops_slots:
+                return False
+            from ondatra_sched.schedule.slots import was_slot_dropped
+
             return was_slot_dropped(self.backend, self._project_id, self.job, self._began, now)
-        except OndatraError:
+        except (OndatraError, OSError):  # the run is over, and the next slot will come
             return False
 
     def _take_request(self) -> bool:

@@ -5,7 +5,7 @@ import re
 
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.atomic import write_atomically
-from ondatra_sched.project.layout import ID_FILE, Layout, path_hash
+from ondatra_sched.project.layout import ID_FILE, Layout, is_root, path_hash
 from ondatra_sched.project.text import read_text
 from ondatra_sched.schedule.firing import inode_of
 
@@ -42,11 +42,16 @@ def save_id(layout: Layout, project_id: str) -> list[str]:
     return ["Made .ondatra/project-id, which names the schedule. Commit it."]
 
 
-def holds(folder: str, project_id: str, inode: int) -> bool:
-    """Whether `folder` is still the project. One with no usable id is known by its inode."""
+def id_in(folder: str) -> str | None:
+    """None if it has no id that can be used."""
     try:
-        if found := read_id(Layout(folder)):
-            return found == project_id
+        return read_id(Layout(folder))
     except OndatraError:
-        pass
-    return inode_of(folder) == inode or (os.path.isdir(folder) and path_hash(folder) == project_id)
+        return None
+
+
+def holds(folder: str, project_id: str, inode: int) -> bool:
+    """Whether the recorded `folder` is still the project. One with no id is known by its inode or path."""
+    if found := id_in(folder):
+        return found == project_id
+    return is_root(folder) and (inode_of(folder) == inode or path_hash(folder) == project_id)

@@ -9,6 +9,7 @@ HOME = "home"  # (root, inode) as the units have them
 SYNCED = "synced"  # (stamp of ondatra.toml at the last sync, its error or "")
 MARK = "mark."  # + job: SUSPENDED or REMOVED, which outlives the job's entry in ondatra.toml
 REQUEST = "request."  # + job: `schedule run` asked for a run that has not begun
+OVERRAN = "overran."  # + job: the minute in which a run ended, if it began in an earlier one
 FIRED = "fired."  # + job: when launchd last started it for a real slot
 
 SUSPENDED = "suspended"

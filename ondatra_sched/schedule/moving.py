@@ -6,7 +6,7 @@ from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.layout import Layout
 from ondatra_sched.schedule.change import change
 from ondatra_sched.schedule.firing import FORMAT, inode_of
-from ondatra_sched.schedule.identity import holds
+from ondatra_sched.schedule.identity import holds, id_in
 from ondatra_sched.schedule.installed import Installed, changing
 
 
@@ -17,7 +17,7 @@ def find_again(root: str, project_id: str, inode: int) -> Layout:
     parent = os.path.dirname(root)
     names = os.listdir(parent) if os.path.isdir(parent) and os.access(parent, os.R_OK) else []
     for folder in (os.path.join(parent, name) for name in names):
-        if inode_of(folder) == inode and holds(folder, project_id, inode):
+        if inode_of(folder) == inode and id_in(folder) == project_id:  # inodes are used again
             return Layout(os.path.realpath(folder))
     raise OndatraError(
         f"The project is gone from {root}.",

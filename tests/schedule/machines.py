@@ -33,7 +33,7 @@ import os, time
 def fetch(state):
     with open("entered", "a") as file:
         file.write("x")
-    for _ in range(1200):
+    for _ in range(2400):
         if os.path.exists("gate"):
             break
         time.sleep(0.05)

@@ -63,6 +63,14 @@ def test_an_id_with_crlf_is_fine(shop):
     assert "3f2a91b4." in shop.cli("schedule", "@daily", "--dry-run", env=NO_PROGRAMS).stdout
 
 
+def test_a_sibling_that_took_over_the_inode_is_not_the_project(shop, tmp_path):
+    argv = firing_argv("crontab", "3f2a91b4", shop.root.stat().st_ino, str(tmp_path / "deleted"), "pipeline")
+    done = shop.cli(*argv, env=NO_PROGRAMS)
+    assert done.returncode == 1
+    assert "schedule remove 3f2a91b4" in done.stderr
+    assert not (shop.root / "warehouse.duckdb").exists()
+
+
 def test_only_the_installed_argv_is_a_firing():
     argv = firing_argv("systemd", "3f2a91b4", 7, "/srv/shop", "report")
     assert parse_firing(argv).job == "report"

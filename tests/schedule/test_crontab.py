@@ -3,7 +3,7 @@
 import pytest
 
 from tests.schedule.machines import AWKWARD_NAME, ended_runs, write_program
-from tests.support import Folder
+from tests.support import PROGRAM, Folder
 
 THEIRS = b"MAILTO=me\n\n# caf\xe9  \n5 4 1 1 *\t/bin/true 100\\%  \n"
 
@@ -18,10 +18,13 @@ def get_crontab(crontab):
 
 
 def test_cron_is_chosen_without_a_user_manager_and_fires_the_line(crontab, tmp_path):
-    shop = Folder(tmp_path / f"{AWKWARD_NAME} \\\\% \\")
+    shop = Folder(tmp_path / AWKWARD_NAME)
+    link = tmp_path / "two \\\\ and \\% and \\" / "ondatrasql"
+    link.parent.mkdir()
+    link.symlink_to(PROGRAM)
     shop.model("answer", "SELECT 42 AS n")
     set_crontab(crontab, tmp_path, THEIRS)
-    assert crontab.json(shop, "* * * * *")["backend"] == "crontab"
+    assert crontab.json(shop, "* * * * *", program=link)["backend"] == "crontab"
     assert [(run.trigger, run.status) for run in ended_runs(shop, seconds=130)] == [("schedule", "ok")]
     crontab.schedule(shop, "remove")
     assert get_crontab(crontab) == THEIRS
@@ -49,6 +52,11 @@ def test_edits_are_seen_and_a_lost_marker_stops_ours(crontab, shop, tmp_path):
     for command in ("@daily", "remove"):
         assert "Line 1 of the crontab" in crontab.schedule(shop, command, code=1).stderr
     assert get_crontab(crontab) == damaged
+
+
+def test_a_zone_that_the_block_would_inherit_is_a_problem(crontab, shop, tmp_path):
+    set_crontab(crontab, tmp_path, b"CRON_TZ=Pacific/Chatham\n")
+    assert "CRON_TZ=Pacific/Chatham" in crontab.install(shop)["problems"][0]
 
 
 def test_a_crontab_that_cannot_be_listed_is_not_written(crontab, shop, tmp_path):

@@ -37,6 +37,30 @@ def test_the_timer_fires_and_removal_in_mid_run_leaves_nothing(systemd, shop):
     assert "main.answer" in systemd.call("journalctl", "--identifier", "ondatrasql").stdout
 
 
+def test_a_slot_in_mid_run_is_queued(systemd, tmp_path):
+    """The timer fires again by itself, unless its slot was merged into a run started by hand."""
+    by_timer, by_hand = Folder(tmp_path / "timer"), Folder(tmp_path / "hand")
+    wait_until(lambda: datetime.now().second < 45)
+    for project in (by_timer, by_hand):
+        project.write("models/gated.py", GATED_SOURCE)
+        unit = systemd.install(project, "* * * * *")["unit"]
+        if project is by_timer:  # a missed slot starts it at once
+            miss_a_slot(systemd, unit)
+    systemd.schedule(by_hand, "run")
+    wait_until(lambda: all((project.root / "entered").exists() for project in (by_timer, by_hand)))
+    minute = datetime.now().minute
+    wait_until(lambda: datetime.now().minute != minute and datetime.now().second > 2, 70)
+    for project, first in ((by_timer, "schedule"), (by_hand, "manual")):
+        project.write("gate", "")
+        assert [run.trigger for run in ended_runs(project, 2)] == [first, "queued"]
+
+
+def miss_a_slot(systemd, unit):
+    systemd.systemctl("stop", unit)
+    date_stamp_back(systemd, unit)
+    systemd.systemctl("start", unit)
+
+
 def date_stamp_back(systemd, unit):
     stamp = systemd.home / ".local/share/systemd/timers" / f"stamp-{unit}"
     two_days_ago = (datetime.now() - timedelta(days=2)).timestamp()
@@ -57,9 +81,7 @@ def test_a_slot_missed_while_off_is_made_up_but_not_after_a_change_or_a_resume(s
         systemd.systemctl("list-timers", "--no-legend").count("ondatrasql-") == 2
     )  # a timer, and its service
 
-    systemd.systemctl("stop", unit)
-    date_stamp_back(systemd, unit)
-    systemd.systemctl("start", unit)
+    miss_a_slot(systemd, unit)
     assert [run.trigger for run in ended_runs(shop)] == ["schedule"]
 
 

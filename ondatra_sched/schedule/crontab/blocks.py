@@ -10,6 +10,7 @@ from ondatra_sched.schedule.unit import NAME_PATTERN
 _MARKER = re.compile(
     rf"^# (?P<edge>BEGIN|END) (?P<name>ondatrasql-{NAME_PATTERN})(?: (?P<record>.*))?\r?$\n?", re.MULTILINE
 )
+_VARIABLE = re.compile(r"""^[ \t]*(\w+)[ \t]*=[ \t]*(["']?)(.*?)\2[ \t]*$""", re.MULTILINE)
 
 
 class Block(NamedTuple):
@@ -38,6 +39,12 @@ def find_blocks(crontab: str) -> list[Block]:
             )
         blocks.append(Block(begin, end))
     return blocks
+
+
+def variables_above(crontab: str, name: str) -> dict[str, str]:
+    """Those that the named block inherits."""
+    above = crontab.partition(f"# BEGIN {name} ")[0]
+    return {found[1]: found[3] for found in _VARIABLE.finditer(above)}
 
 
 def with_blocks(crontab: str, changes: Mapping[str, str]) -> str:

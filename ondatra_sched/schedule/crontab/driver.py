@@ -14,7 +14,7 @@ from ondatra_sched.runs.lock import Lock
 from ondatra_sched.schedule.account import user_name
 from ondatra_sched.schedule.backend import Backend, cannot_join_days
 from ondatra_sched.schedule.crontab import line
-from ondatra_sched.schedule.crontab.blocks import find_blocks, with_blocks
+from ondatra_sched.schedule.crontab.blocks import find_blocks, variables_above, with_blocks
 from ondatra_sched.schedule.crontab.daemon import is_cron_running
 from ondatra_sched.schedule.programs import call, spawn
 from ondatra_sched.schedule.unit import Entry, File, Unit, read_record
@@ -31,6 +31,7 @@ def backup_path() -> str:
 class Crontab(Backend):
     name = "crontab"
     _is_busybox = False
+    _last_read = ""
 
     def files(self, unit: Unit, record: str) -> tuple[File, ...]:
         from ondatra_sched.schedule.render import render
@@ -59,7 +60,8 @@ class Crontab(Backend):
 
     def read(self, project_id: str = "") -> list[Entry]:
         entries = []
-        for block in find_blocks(_current()):
+        self._last_read = _current()
+        for block in find_blocks(self._last_read):
             if project_id in ("", block.begin["id"]):
                 unit, edited = read_record(block.begin, block.begin["record"] or "", block.body)
                 active = bool(re.search(r"^[ \t]*[^#\s]", block.body, re.MULTILINE))
@@ -82,10 +84,16 @@ class Crontab(Backend):
         """cron cannot start a line on request, so this starts it with what cron would give it."""
         home = os.path.expanduser("~")
         environment = {"HOME": home, "LOGNAME": user_name(), "PATH": "/usr/bin:/bin", "SHELL": "/bin/sh"}
-        settings = re.compile(r"""^[ \t]*(\w+)[ \t]*=[ \t]*(["']?)(.*?)\2[ \t]*$""", re.MULTILINE)
-        above = re.split(rf"^# BEGIN {unit.name} ", _current(), flags=re.MULTILINE)[0]
-        environment |= {found[1]: found[3] for found in settings.finditer(above)}
-        spawn(unit.argv(self.name), environment, home)
+        spawn(unit.argv(self.name), environment | variables_above(self._last_read, unit.name), home)
+
+    def overrides(self, unit: Unit) -> list[str]:
+        zone = variables_above(self._last_read, unit.name).get("CRON_TZ")
+        if zone in (None, "", self.zone.name):
+            return []
+        return [
+            f"CRON_TZ={zone} stands above our block, and some crons shift its times to that zone. "
+            "Move the block above it with `crontab -e`."
+        ]
 
     def settle_in(self, root: str) -> list[str]:
         return ["cron does not make up for a run that is missed while the machine is off or asleep."]

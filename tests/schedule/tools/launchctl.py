@@ -39,12 +39,12 @@ if verb == "bootstrap":
     agent = plistlib.loads(Path(rest[0]).read_bytes())
     name = f"{target}/{agent['Label']}"
     wrong_session = target.startswith("user/") != (agent.get("LimitLoadToSessionType") == "Background")
+    others_may_write = os.stat(rest[0]).st_mode & 0o022
     if state["lingering"]:
         state["lingering"] -= 1
-    elif not (name in state["loaded"] or name in state["disabled"] or wrong_session):
-        if not os.stat(rest[0]).st_mode & 0o022:
-            state["loaded"][name] = agent
-            answer(0)
+    elif not (name in state["loaded"] or name in state["disabled"] or wrong_session or others_may_write):
+        state["loaded"][name] = agent
+        answer(0)
     answer(5, "Bootstrap failed: 5: Input/output error")
 if verb == "bootout":
     if not job:
