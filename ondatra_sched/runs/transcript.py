@@ -24,6 +24,7 @@ class Transcript(Observer):
         self._logged = logged
         self._heading = ""
         self._held: list[str] | None = None
+        self._skips: list[str] = []  # written together, since a write for each of many models is slow
         self._planned = self._width = 0
 
     def open(self, start: Start) -> None:
@@ -37,12 +38,16 @@ class Transcript(Observer):
         self._width = min(max(map(len, names), default=0), _WIDEST_NAME)
 
     def started(self, name: str, reason: str) -> None:
+        self._show_skips()
         place = f"[{len(self.results) + 1}/{self._planned}] " if self._planned else ""
         self._outlet.busy(printable(f"{place}{name}  {reason}".partition("\n")[0]))
 
     def finished(self, result: ModelResult) -> None:
         self.results.append(result)
-        self._show(self._describe(result), is_work=result.action != report.SKIP)
+        if result.action == report.SKIP:
+            self._skips.append(self._describe(result))
+        else:
+            self.line(self._describe(result))
 
     def idle(self, results: "list[ModelResult]", notes: "list[str]") -> None:
         """All of an idle run at once. Its notes were logged by the run that first made them."""
@@ -53,13 +58,16 @@ class Transcript(Observer):
                 self._outlet.note(printable(note))
 
     def line(self, text: str) -> None:
+        self._show_skips()
         self._show(text, is_work=True)
 
     def note(self, text: str) -> None:
+        self._show_skips()
         self._log(printable(text))
         self._outlet.note(printable(text))
 
     def close(self, start: Start, outcome: Outcome) -> None:
+        self._show_skips()
         self._outlet.busy("")
         took = duration(outcome.at - start.at)
         if outcome.is_idle():
@@ -90,6 +98,11 @@ class Transcript(Observer):
         rows = row_counts(result.inserted, result.deleted)
         line = f"{result.name:<{self._width}}  {result.action:<11}  {rows:<9}  {result.reason}"
         return "\n".join((line, *(f"warning: {text}" for text in result.warnings))).replace("\n", "\n    ")
+
+    def _show_skips(self) -> None:
+        if self._skips:
+            text, self._skips = "\n".join(self._skips), []
+            self._show(text, is_work=False)
 
     def _show(self, text: str, *, is_work: bool) -> None:
         text = printable(text)
