@@ -4,10 +4,16 @@ import os
 import random
 from datetime import date
 
+import duckdb
 import pytest
 
 from ondatra_sched.pipeline.sources.files import content
+from ondatra_sched.pipeline.sources.files.fileset import FileSet
+from ondatra_sched.pipeline.sources.files.listing import list_files
 from ondatra_sched.pipeline.sources.files.provenance import Provenance
+from ondatra_sched.pipeline.sources.scan import Scan
+from ondatra_sched.runs.snapshot import Watch
+from ondatra_sched.warehouse.session import Session
 from tests.support import Folder
 
 
@@ -271,3 +277,35 @@ def test_the_checksum_of_a_beginning_is_that_of_the_shorter_file(project, monkey
         longer, 200
     )
     assert content.checksums(edited, old) != content.checksums(shorter, old)
+
+
+def test_an_aggregate_over_files_read_in_place_takes_only_the_new_rows(glob, project):
+    glob.load({}, "SELECT filename[3] AS f, count(*) FROM 'd/*.csv' GROUP BY ALL")
+    project.append("d/2.csv", lines([9]))
+    project.write("d/3.csv", "id,v\n" + lines([10]))
+    glob.run()
+    assert project.rows("t") == [("1", 5), ("2", 5), ("3", 1)]
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+def test_appended_gives_the_new_rows_until_a_file_goes(project, ending):
+    scan = Scan(f"read_{ending}", (str(project.root / f"*.{ending}"),))
+
+    def add(n):
+        duckdb.sql(f"COPY (SELECT {n} AS n) TO '{project.root / f'{n}.{ending}'}'")
+
+    def look(remembered):
+        watch = Watch(project.layout, project.database)
+        with Session() as session:
+            files = FileSet(session, scan, list_files(scan, watch), remembered, watch, dry_run=True)
+            appended = files.appended()
+            return appended and session.rows(f"FROM {appended} AS new"), files.remembered()
+
+    add(1)
+    _, first = look(None)
+    add(2)
+    rows, second = look(first)
+    assert rows == [(2,)]
+    assert look(second)[0] == []
+    (project.root / f"1.{ending}").unlink()
+    assert look(second)[0] is None

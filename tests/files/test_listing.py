@@ -1,4 +1,5 @@
 import os
+import sys
 
 import duckdb
 import pytest
@@ -62,6 +63,16 @@ def test_a_glob_never_takes_in_the_warehouse_or_our_state(listed, source):
     source.load({}, "SELECT 1")
     assert os.path.exists(source.project.database)
     assert listed("**") == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such names")
+def test_a_pipe_is_passed_over_and_a_name_that_is_not_text_is_refused(source, project):
+    project.write("d/a.csv", "n\n1\n")
+    os.mkfifo(project.root / "d/pipe.csv")
+    source.load({}, "FROM 'd/*.csv'")
+    assert source.rows == [(1,)]
+    project.write(os.fsdecode(b"d/caf\xe9.csv"), "n\n2\n")
+    assert "is not UTF-8" in source.failure(source.run())
 
 
 def test_only_names_matter_to_the_glob_function(source, project):

@@ -68,5 +68,6 @@ def _tree(folder: str, watch: Watch) -> Iterator[str]:
 
 
 def _stamped(paths: list[str], watch: Watch) -> Listing:
-    # A folder's stamp changes with the run's own files, so only files and absences are stamped.
-    return [(path, stamp) for path in paths if not os.path.isdir(path) and (stamp := watch.stamp(path))]
+    # Only files and absences: a folder's stamp changes with the run's own files, and a pipe would block.
+    wanted = (path for path in paths if os.path.isfile(path) or not os.path.exists(path))
+    return [(path, stamp) for path in wanted if (stamp := watch.stamp(path))]

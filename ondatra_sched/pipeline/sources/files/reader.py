@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 
+from ondatra_sched.errors import OndatraError
 from ondatra_sched.pipeline.sources.files.options import HIVE, Options, arguments
 from ondatra_sched.pipeline.sources.files.pieces import Copies, Piece
 from ondatra_sched.pipeline.sources.files.versions import File
@@ -71,8 +72,13 @@ class Reader:
 
 
 def call(function: str, paths: Iterable[str], options: Mapping[str, str]) -> str:
-    patterns = (re.sub(r"[*?[]", r"[\g<0>]", path) for path in paths)
-    return f"{function}([{literals(patterns)}]{arguments(options)})"
+    return f"{function}([{literals(map(_as_pattern, paths))}]{arguments(options)})"
+
+
+def _as_pattern(path: str) -> str:
+    if not path.isascii() and re.search("[\ud800-\udfff]", path):
+        raise OndatraError(f"The name {path!a} is not UTF-8, so DuckDB cannot open it.", "Rename the file.")
+    return re.sub(r"[*?[]", r"[\g<0>]", path)
 
 
 def struct(fields: Iterable[tuple[str, str]]) -> str:
