@@ -42,7 +42,8 @@ class Backends:
             try:
                 entries += self[name].read(project_id)
             except OndatraError as error:
-                self.doubts.append(error)
+                if name != "crontab" or _was_crontab_chosen():  # many users are denied cron
+                    self.doubts.append(error)
             except OSError as error:
                 self.doubts.append(
                     OndatraError(f"Cannot read {error.filename}: {error.strerror}.", "Check it.")
@@ -70,7 +71,11 @@ class Backends:
 
 def _may_hold_units(name: str) -> bool:
     if name == "crontab" and sys.platform == "darwin":  # merely asking raises a permission dialog
-        from ondatra_sched.schedule.crontab.driver import backup_path
-
-        return os.path.exists(backup_path())
+        return _was_crontab_chosen()
     return name == NATIVE or bool(which({"systemd": "systemctl", "launchd": "launchctl"}.get(name, name)))
+
+
+def _was_crontab_chosen() -> bool:
+    from ondatra_sched.schedule.crontab.driver import backup_path
+
+    return os.path.exists(backup_path())

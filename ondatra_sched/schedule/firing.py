@@ -106,14 +106,10 @@ class Firing:
         if inode_of(self._root) == self._inode:
             self.layout = Layout(self._root)
             return self.layout
-        from ondatra_sched.schedule.moving import find_again, follow_move
+        from ondatra_sched.schedule.moving import find_again, try_to_follow
 
         self.layout = find_again(self._root, self._project_id, self._inode)
-        try:
-            if note := follow_move(self.layout):
-                self.notes.append(note)
-        except OndatraError as error:
-            self.notes.append(f"the schedule has not followed the project here: {error}")
+        self.notes += try_to_follow(self.layout)
         return self.layout
 
     def sync_is_due(self) -> bool:

@@ -42,3 +42,11 @@ def follow_move(layout: Layout) -> str | None:
         change(installed, installed.ready_backend())
     old_root = next((e.unit.root for e in installed.entries if e.unit.root not in ("", layout.root)), None)
     return old_root and f"The project moved from {old_root}; its schedule was repaired, and now runs it here."
+
+
+def try_to_follow(layout: Layout) -> list[str]:
+    """For callers whose own work goes on regardless. Returns notes."""
+    try:
+        return [note] if (note := follow_move(layout)) else []
+    except OndatraError as error:
+        return [f"The schedule has not followed the project here: {error}"]

@@ -15,7 +15,7 @@ from ondatra_sched.schedule.backends import Backends
 from ondatra_sched.schedule.firing import WATCHER
 from ondatra_sched.schedule.identity import holds
 from ondatra_sched.schedule.installed import Installed
-from ondatra_sched.schedule.moving import follow_move, has_moved
+from ondatra_sched.schedule.moving import has_moved, try_to_follow
 from ondatra_sched.schedule.unit import Entry
 
 Json = dict[str, Any]
@@ -25,7 +25,7 @@ def status(layout: Layout, job: str = PIPELINE) -> Json | None:
     installed = Installed(layout)
     notes = []
     if has_moved(installed):
-        notes = list(filter(None, [follow_move(layout)]))
+        notes = try_to_follow(layout)
         installed = Installed(layout)
     entry = installed.find(job)
     return entry and report(installed, entry, notes)

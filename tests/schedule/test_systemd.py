@@ -213,3 +213,4 @@ def test_a_broken_crontab_does_not_stop_systemd(systemd, shop, tmp_path):
     env = with_program(tmp_path, "crontab", "echo 'Permission denied' >&2; exit 1")
     assert systemd.install(shop, env=env)["healthy"]
     systemd.schedule(shop, "remove", env=env)
+    assert systemd.json(None, "list", env=env) == []
