@@ -1,5 +1,6 @@
 """A stand-in for launchctl, with its exit codes. Its state is ~/launchctl.json."""
 
+import fcntl
 import json
 import os
 import plistlib
@@ -10,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 STATE = Path.home() / "launchctl.json"
+fcntl.flock(os.open(Path.home(), os.O_RDONLY), fcntl.LOCK_EX)  # launchd takes one request at a time
 state = {"gui": True, "loaded": {}, "disabled": [], "lingering": 0, "fail": {}, "calls": []}
 state |= json.loads(STATE.read_text()) if STATE.exists() else {}
 verb, target, *rest = sys.argv[1:]
