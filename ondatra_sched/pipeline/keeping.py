@@ -160,7 +160,7 @@ class Keeping:
         workspace, model, before, state = self._workspace, self._model, self._before, self._state
         self._run.begin(model, reason)
         workspace.catalog.make_schema(model.schema)
-        with workspace.store.saving(model.key, state):
+        with workspace.session.without_statistics(), workspace.store.saving(model.key, state):
             written = work()
             if self._is_new:
                 written.change = None

@@ -66,6 +66,10 @@ class Reading:
     def was_opened(self) -> bool:
         return bool(self._open)
 
+    @property
+    def has_scratch_files(self) -> bool:
+        return any(files.has_scratch_files for files in self._open.values())
+
     def signatures(self) -> list[str]:
         return [self.files(scan).signature for scan in self._listings]
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from ondatra_sched.errors import OndatraError
 from ondatra_sched.pipeline.decide import idle_reason, listed, recipe_of, why_rebuild
 from ondatra_sched.pipeline.digest import digest
 from ondatra_sched.pipeline.outcome import Outcome
@@ -67,7 +68,11 @@ class Refresh:
             return listings
         hidden = {read.scan for read in facts.reads if not read.place or read.scan.wants_filename}
         for scan in self._scans:
-            if scan not in hidden and sum(taken[0] for _, taken in listings[scan]) <= LARGEST_COPY_BYTES:
+            is_small = sum(taken[0] for _, taken in listings[scan]) <= LARGEST_COPY_BYTES
+            # Every query on a view would parse its text files again.
+            if scan not in hidden and (
+                is_small or (self._target.is_view and scan.function != "read_parquet")
+            ):
                 self._copies[scan] = copy_target(scan, self._target.model)
                 self._run.refresh_copy(self._copies[scan], self._forced)
                 del listings[scan]
@@ -103,7 +108,8 @@ class Refresh:
             return self._write(REBUILD, reason, self._create_view)
         if not cause:
             try:
-                return self._write(INCREMENTAL, reason, lambda: self._apply_change(changed, list(files)))
+                with self._session.without_statistics():
+                    return self._write(INCREMENTAL, reason, lambda: self._apply_change(changed, list(files)))
             except NotIncremental as refusal:
                 reason = f"{reason}; not incremental: {refusal}"
                 if isinstance(refusal, TooLarge) and before.rows > _LARGEST_HOPELESS_SEARCH:
@@ -155,8 +161,8 @@ class Refresh:
 
         written = self._reading.attempt(target.facts, transaction)
         if action == INCREMENTAL:
-            return Outcome(action, reason, written.inserted, written.deleted)
-        return Outcome(action, reason, written.fingerprint.rows, before.rows)
+            return Outcome(action, reason, written.inserted, written.deleted, written.notes)
+        return Outcome(action, reason, written.fingerprint.rows, before.rows, written.notes)
 
     def _hold(self, state: State, written: Written) -> None:
         target = self._target
@@ -178,6 +184,11 @@ class Refresh:
         target = self._target
         self._workspace.catalog.drop(target.key)
         self._session.run(f"CREATE VIEW {target.table} AS {self._reading.query(target, self._copies)}")
+        if self._reading.has_scratch_files:
+            raise OndatraError(
+                "a view cannot read these files: they have to be mended, or cut at a line, as they are read.",
+                "Read them in a `table` model.",
+            )
         columns = self._session.columns(target.table)
         if len(self._copies) < len(self._scans):
             fingerprint(self._session, target.table, columns)  # a misread shows only when the files are read

@@ -31,6 +31,7 @@ class Run:
         self._reset = reset
         self._failures: dict[str, str] = {}  # for each model that did not get through, the one to blame
         self._begun = ""
+        self._copy_notes: list[str] = []
 
     def update(self, model: Model) -> ModelResult:
         workspace = self.workspace
@@ -56,7 +57,9 @@ class Run:
         if outcome.action != SKIP or self._begun == model.key:
             workspace.session.drop_scratch(keep=workspace.ledger.relations)
             outcome.reason = workspace.environment.redact(outcome.reason)
-        warnings = (*outcome.notes, *state.warnings) if outcome.action not in (FAILED, BLOCKED) else ()
+        notes = [*self._copy_notes, *map(workspace.environment.redact, outcome.notes)]
+        self._copy_notes = []
+        warnings = (*notes, *state.warnings) if outcome.action not in (FAILED, BLOCKED) else ()
         ms = round((time.perf_counter() - started) * 1000)
         result = ModelResult(
             model.name, outcome.action, outcome.reason, outcome.inserted, outcome.deleted, ms, warnings
@@ -79,7 +82,8 @@ class Run:
         """Once a run, however many models read these files."""
         if target.key not in self.copies:
             try:
-                self.copies[target.key] = Refresh(self, target, forced).bring_up_to_date()
+                self.copies[target.key] = outcome = Refresh(self, target, forced).bring_up_to_date()
+                self._copy_notes += map(self.workspace.environment.redact, outcome.notes)
             except (OndatraError, StillWriting) as error:
                 self.copies[target.key] = error
         if isinstance(failure := self.copies[target.key], Exception):

@@ -10,6 +10,7 @@ from weakref import WeakSet
 import duckdb
 
 from ondatra_sched.errors import OndatraError
+from ondatra_sched.warehouse.quoting import literal
 
 Row = tuple[Any, ...]
 
@@ -92,6 +93,21 @@ class Session:
         if unwanted := [name for name in self._scratch if name not in keep]:
             self.run(";".join(f"DROP TABLE IF EXISTS {name}" for name in unwanted))
             self._scratch = [name for name in self._scratch if name in keep]
+
+    @contextmanager
+    def without_statistics(self) -> Iterator[None]:
+        """Around a transaction whose queries may have empty relations in them, as those on changes do.
+
+        DuckDB 2.0.1 takes a LEFT JOIN to an empty relation for empty itself. Under a UNION ALL it then
+        drops conditions, and rows, by wrong statistics.
+        """
+        before = self.value("SELECT current_setting('disabled_optimizers')")
+        self.run(f"SET disabled_optimizers = {literal(f'{before},statistics_propagation')}")
+        try:
+            yield
+        finally:
+            with suppress(QueryError):  # after a fatal error
+                self.run(f"SET disabled_optimizers = {literal(before)}")
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

@@ -193,3 +193,12 @@ def test_files_too_large_to_copy_are_maintained_as_they_grow(project, monkeypatc
     (project.root / "in/0.parquet").unlink()
     assert project.actions() == {"main.sums": "rebuild"}
     assert project.rows("sums") == [(0, 1), (1, 1)]
+
+
+def test_a_left_join_to_an_empty_table_loses_no_row(events):
+    events.model("nothing", "FROM raw WHERE id < 0")
+    query = "SELECT k, count(*) OVER (PARTITION BY k) AS n FROM raw LEFT JOIN nothing USING (k)"
+    events.model("a", query)
+    events.run()
+    events.parquet("in/new.parquet", "SELECT 5000 AS id, 777::BIGINT AS k, 0 AS g, 0.0::DOUBLE AS f")
+    assert counts(events.run()["main.a"]) == ("incremental", 1, 0)

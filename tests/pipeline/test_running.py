@@ -258,3 +258,18 @@ def test_an_aggregate_over_a_sorted_subquery_keeps_that_order(project):
     project.append("in.csv", "1,a\n")
     project.run()
     assert project.rows("b") == [(1, "ab")]
+
+
+def test_a_view_never_names_a_scratch_file(project):
+    project.write("in.csv", "v\r\n1\r\n2\n")
+    project.model("plain", "-- @kind: view\nFROM 'in.csv'")
+    project.model("named", "-- @kind: view\nSELECT *, filename FROM 'in.csv'")
+    assert "Read them in a `table` model" in project.run()["main.named"].reason
+    assert project.rows("plain") == [(1,), (2,)]
+
+
+@pytest.mark.parametrize("query", ["FROM 'in.csv'", "SELECT DISTINCT v FROM 'in.csv'"])
+def test_a_word_among_numbers_is_pointed_out(project, query):
+    project.write("in.csv", "v\n1\n2\nn/a\n3\n")
+    project.model("a", query)
+    assert project.run()["main.a"].warnings == ("column v is text: in.csv has 'n/a' in it",)

@@ -135,6 +135,11 @@ class FileSet:
     def adds_filename(self) -> bool:
         return bool(self._reader and self._reader.adds_filename)
 
+    @property
+    def has_scratch_files(self) -> bool:
+        """Whether its relations name copies that `close` removes."""
+        return bool(self._copies.paths)
+
     def relation(self, *, indexed: bool = False) -> str:
         self._read = self.reader.whole
         return self.reader.rows(self._read, indexed=indexed)
