@@ -10,15 +10,29 @@ from benchmarks.bench import Bench, Figure
 
 SECTIONS = {
     section.__name__: section
-    for section in (ticks.idle, ticks.small, changes.chain, changes.csv, changes.sensors, changes.tenfold, changes.growth, tpch.tpch, peers.peers)
+    for section in (
+        ticks.idle,
+        ticks.small,
+        changes.chain,
+        changes.csv,
+        changes.sensors,
+        changes.tenfold,
+        changes.growth,
+        tpch.tpch,
+        peers.peers,
+    )
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"of {', '.join(SECTIONS)}; all by default")
+    parser.add_argument(
+        "sections", nargs="*", metavar="SECTION", help=f"of {', '.join(SECTIONS)}; all by default"
+    )
     parser.add_argument("--rows", type=int, default=10_000_000, help="in the large projects")
-    parser.add_argument("--work", type=Path, help="a folder for the data, whose environments later runs use again")
+    parser.add_argument(
+        "--work", type=Path, help="a folder for the data, whose environments later runs use again"
+    )
     options = parser.parse_args()
     if unknown := set(options.sections) - SECTIONS.keys():
         parser.error(f"no section {unknown.pop()}")

@@ -49,12 +49,21 @@ class Figure(NamedTuple):
 
 def at_most(work: str, ours: Timing, other: Timing, name: str, ratio: float) -> Figure:
     found = ours.seconds / other.seconds
-    return Figure(work, _with_memory(ours), f"{name} {other}", f"{found:.2f}x", f"at most {ratio:g}x", found <= ratio)
+    return Figure(
+        work, _with_memory(ours), f"{name} {other}", f"{found:.2f}x", f"at most {ratio:g}x", found <= ratio
+    )
 
 
 def faster(work: str, ours: Timing, other: Timing, name: str, ratio: float) -> Figure:
     found = other.seconds / ours.seconds
-    return Figure(work, _with_memory(ours), f"{name} {other}", f"{found:.1f}x faster", f"{ratio:g}x faster", found >= ratio)
+    return Figure(
+        work,
+        _with_memory(ours),
+        f"{name} {other}",
+        f"{found:.1f}x faster",
+        f"{ratio:g}x faster",
+        found >= ratio,
+    )
 
 
 def _with_memory(timing: Timing) -> str:
@@ -124,6 +133,8 @@ class Bench:
 
 
 def _pip(bin_folder: Path, *requirements: object) -> None:
-    done = subprocess.run([bin_folder / "pip", "install", *map(str, requirements)], capture_output=True, text=True)
+    done = subprocess.run(
+        [bin_folder / "pip", "install", *map(str, requirements)], capture_output=True, text=True
+    )
     if done.returncode:
         raise SystemExit(done.stderr)

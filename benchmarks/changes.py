@@ -39,7 +39,9 @@ def _workload(bench: Bench, workload: Workload) -> Iterator[Figure]:
         project.correct(project.files[files], every)
         return project.run()
 
-    ours, bare = side_by_side(3, lambda: correct(slice(3, 4), ROWS_PER_FILE // CHANGED_ROWS + 1), project.bare)
+    ours, bare = side_by_side(
+        3, lambda: correct(slice(3, 4), ROWS_PER_FILE // CHANGED_ROWS + 1), project.bare
+    )
     project.check_against()
     yield faster(f"{name}: {CHANGED_ROWS} rows corrected", ours, bare, BARE, 4)
 
@@ -70,9 +72,12 @@ def tenfold(bench: Bench) -> Iterator[Figure]:
         project.write("config/memory.sql", f"SET memory_limit = '{MEMORY_LIMIT_MB}MB'")
         project.run()
         timings += side_by_side(5, lambda project=project: add_and_run(project))
-    figure = at_most(f"chain: {CHANGED_ROWS} new rows on ten times the rows", timings[1], timings[0], "on one tenth", 3)
+    figure = at_most(
+        f"chain: {CHANGED_ROWS} new rows on ten times the rows", timings[1], timings[0], "on one tenth", 3
+    )
     yield figure._replace(
-        target=f"{figure.target}, within a limit of {MEMORY_LIMIT_MB} MB", met=figure.met and timings[1].megabytes <= MEMORY_LIMIT_MB
+        target=f"{figure.target}, within a limit of {MEMORY_LIMIT_MB} MB",
+        met=figure.met and timings[1].megabytes <= MEMORY_LIMIT_MB,
     )
 
 
@@ -91,4 +96,11 @@ def growth(bench: Bench) -> Iterator[Figure]:
     project.check_against()
     ours, theirs = (path.stat().st_size / 1e6 for path in (warehouse, compacted))
     work = "chain: the warehouse after 500 small ticks"
-    yield Figure(work, f"{ours:.0f} MB", f"compacted {theirs:.0f} MB", f"{ours / theirs:.2f}x", "at most 1.5x", ours <= 1.5 * theirs)
+    yield Figure(
+        work,
+        f"{ours:.0f} MB",
+        f"compacted {theirs:.0f} MB",
+        f"{ours / theirs:.2f}x",
+        "at most 1.5x",
+        ours <= 1.5 * theirs,
+    )

@@ -8,7 +8,10 @@ from benchmarks.changes import add_and_run
 from benchmarks.ticks import settled
 from benchmarks.workloads import CHAIN, CHANGED_ROWS, Large, Project, Small
 
-DBT = ("dbt-duckdb", "dbt-core<1.12")  # later ones download a binary from outside the registry as they install
+DBT = (
+    "dbt-duckdb",
+    "dbt-core<1.12",
+)  # later ones download a binary from outside the registry as they install
 
 _NEWER = "{{% if is_incremental() %}} {} event_id > (SELECT max(event_id) FROM {{{{ this }}}}) {{% endif %}}"
 _NEW_ROWS = "FROM staging.enriched WHERE happened_at > (SELECT max({}) FROM {{{{ this }}}})"
@@ -31,10 +34,13 @@ DBT_INCREMENTAL = {
     "staging.events": _APPEND + _MODELS["staging.events"] + _NEWER.format("AND"),
     "staging.enriched": _APPEND + _MODELS["staging.enriched"] + _NEWER.format("WHERE"),
     "mart.by_day": _by_key("day")
-    + _MODELS["mart.by_day"].replace("GROUP BY", _if_incremental("happened_at >= (SELECT max(day) FROM {{ this }})") + "GROUP BY"),
+    + _MODELS["mart.by_day"].replace(
+        "GROUP BY", _if_incremental("happened_at >= (SELECT max(day) FROM {{ this }})") + "GROUP BY"
+    ),
     "mart.by_customer": _by_key("customer_id")
     + _MODELS["mart.by_customer"].replace(
-        "GROUP BY", _if_incremental(f"customer_id IN (SELECT customer_id {_NEW_ROWS.format('last_at')})") + "GROUP BY"
+        "GROUP BY",
+        _if_incremental(f"customer_id IN (SELECT customer_id {_NEW_ROWS.format('last_at')})") + "GROUP BY",
     ),
     "mart.latest": _by_key("customer_id")
     + _MODELS["mart.latest"].replace(
@@ -52,15 +58,27 @@ class Dbt:
             "dbt/dbt_project.yml",
             "name: peer\nprofile: peer\nflags: {send_anonymous_usage_stats: false}\nmodels: {+materialized: table}\n",
         )
-        project.write("dbt/profiles.yml", "peer: {target: it, outputs: {it: {type: duckdb, path: dbt.duckdb, threads: 2}}}\n")
-        project.write("dbt/macros/schema.sql", "{% macro generate_schema_name(custom, node) %}{{ custom }}{% endmacro %}")
+        project.write(
+            "dbt/profiles.yml",
+            "peer: {target: it, outputs: {it: {type: duckdb, path: dbt.duckdb, threads: 2}}}\n",
+        )
+        project.write(
+            "dbt/macros/schema.sql",
+            "{% macro generate_schema_name(custom, node) %}{{ custom }}{% endmacro %}",
+        )
         for model, sql in models.items():
             schema, name = model.split(".")
             linked = re.sub(r"\b(raw|staging|mart)\.(\w+)", r"{{ ref('\1_\2') }}", sql)
-            project.write(f"dbt/models/{schema}_{name}.sql", f"{{{{ config(schema='{schema}', alias='{name}') }}}}\n{linked}")
+            project.write(
+                f"dbt/models/{schema}_{name}.sql",
+                f"{{{{ config(schema='{schema}', alias='{name}') }}}}\n{linked}",
+            )
 
     def run(self) -> Timing:
-        return timed([self._program, "run", "--quiet", "--project-dir", "dbt", "--profiles-dir", "dbt"], self._project.root)
+        return timed(
+            [self._program, "run", "--quiet", "--project-dir", "dbt", "--profiles-dir", "dbt"],
+            self._project.root,
+        )
 
     def first_build(self) -> Timing:
         self.database.unlink(missing_ok=True)
@@ -79,7 +97,9 @@ class SqlMesh:
         )
         for model, sql in project.models.items():
             read = re.sub(r"FROM ('.*?')", r"FROM read_csv(\1)", sql)
-            project.write(f"sqlmesh/models/{model.replace('.', '_')}.sql", f"MODEL (name {model}, kind FULL);\n{read}")
+            project.write(
+                f"sqlmesh/models/{model.replace('.', '_')}.sql", f"MODEL (name {model}, kind FULL);\n{read}"
+            )
         self._call("plan", "--auto-apply", "--no-prompts")
 
     def run(self) -> Timing:

@@ -18,7 +18,9 @@ def idle(bench: Bench) -> Iterator[Figure]:
     project = settled(Small(bench, 50))
     ours, python = side_by_side(41, project.run, lambda: bench.snippet("pass"))
     figure = at_most("idle tick, 50 models", ours, python, "python -c pass", 3)
-    yield figure._replace(target=f"{figure.target}, {IDLE_MEGABYTES} MB", met=figure.met and ours.megabytes < IDLE_MEGABYTES)
+    yield figure._replace(
+        target=f"{figure.target}, {IDLE_MEGABYTES} MB", met=figure.met and ours.megabytes < IDLE_MEGABYTES
+    )
 
     project = settled(Small(bench, 500, files=50))
     ours, python = side_by_side(21, project.run, lambda: bench.snippet("pass"))

@@ -20,7 +20,9 @@ ORDER_KEYS = {"orders": "o_orderkey", "lineitem": "l_orderkey"}
 def tpch(bench: Bench) -> Iterator[Figure]:
     generated = bench.folder("tpch-data")
     generator = bench.environment("tpchgen", "tpchgen-cli") / "tpchgen-cli"
-    subprocess.run([generator, "parquet", "-s", str(SCALE), "--output-dir", generated], check=True, capture_output=True)
+    subprocess.run(
+        [generator, "parquet", "-s", str(SCALE), "--output-dir", generated], check=True, capture_output=True
+    )
     backdate(*generated.iterdir())
     queries = re.findall(r"-- Q(\d+)\n(.*?);", (Path(__file__).parent / "tpch.sql").read_text(), re.DOTALL)
     models = {f"main.{table}": f"FROM '{generated / table}.parquet'" for table in STILL_TABLES}
@@ -43,9 +45,13 @@ def tpch(bench: Bench) -> Iterator[Figure]:
         step = refresh * ORDERS_PER_REFRESH
         write(f"refresh{refresh}", step, step + ORDERS_PER_REFRESH)
         write("base", held_back + step + ORDERS_PER_REFRESH, 10**9)
-        report = subprocess.run([bench.program, "run", "--json"], cwd=project.root, capture_output=True, check=True)
+        report = subprocess.run(
+            [bench.program, "run", "--json"], cwd=project.root, capture_output=True, check=True
+        )
         for model in json.loads(report.stdout)["models"]:
-            actions.get(model["name"], []).append((model["action"], model["reason"].partition("incremental: ")[2]))
+            actions.get(model["name"], []).append(
+                (model["action"], model["reason"].partition("incremental: ")[2])
+            )
         project.bare()
         project.check_against()
     for name, taken in actions.items():
@@ -56,4 +62,11 @@ def tpch(bench: Bench) -> Iterator[Figure]:
         f"{always} incremental at every refresh, {sometimes} at some, "
         f"{kinds.count({'rebuild'})} rebuilt, {kinds.count({'skip'})} not affected"
     )
-    yield Figure(f"TPC-H, scale {SCALE}, {REFRESHES} refreshes", ours, "bare DuckDB", f"{len(kinds)} exact", "22 exact", len(kinds) == 22)
+    yield Figure(
+        f"TPC-H, scale {SCALE}, {REFRESHES} refreshes",
+        ours,
+        "bare DuckDB",
+        f"{len(kinds)} exact",
+        "22 exact",
+        len(kinds) == 22,
+    )

@@ -126,7 +126,9 @@ class Project:
             for model in self.models:
                 ours, theirs = (_summary(connection, f"{side}.{model}") for side in ("ours", "theirs"))
                 if ours != theirs:
-                    raise SystemExit(f"{model} differs from that in {database or 'bare DuckDB'}: {ours}, {theirs}")
+                    raise SystemExit(
+                        f"{model} differs from that in {database or 'bare DuckDB'}: {ours}, {theirs}"
+                    )
 
 
 def _summary(connection: duckdb.DuckDBPyConnection, table: str) -> object:
@@ -161,7 +163,9 @@ class Large(Project):
 
     def correct(self, files: list[Path], every: int) -> None:
         for path in files:
-            changed = f"SELECT * REPLACE ({self.workload.correction}) FROM old WHERE file_row_number % {every} = 0"
+            changed = (
+                f"SELECT * REPLACE ({self.workload.correction}) FROM old WHERE file_row_number % {every} = 0"
+            )
             query = (
                 f"WITH old AS (SELECT *, file_row_number FROM '{path}') SELECT * EXCLUDE (file_row_number) "
                 f"FROM ({changed} UNION ALL FROM old WHERE file_row_number % {every} <> 0) ORDER BY file_row_number"
@@ -172,7 +176,9 @@ class Large(Project):
 class Small(Project):
     """Chains of `depth` models, each over `files` small CSVs of its own."""
 
-    def __init__(self, bench: Bench, models: int, files: int = 1, depth: int = 5, columns: int = 0, name: str = "small") -> None:
+    def __init__(
+        self, bench: Bench, models: int, files: int = 1, depth: int = 5, columns: int = 0, name: str = "small"
+    ) -> None:
         steps = (
             "SELECT * FROM {0} WHERE amount > 1",
             "SELECT a.*, b.amount AS previous FROM {0} a LEFT JOIN {1} b ON a.id = b.id + 1",
@@ -184,7 +190,9 @@ class Small(Project):
             chain, step = divmod(number, depth)
             source = f"raw.source{chain}"
             if step:
-                queries[f"mart.model{number}"] = steps[(step - 1) % len(steps)].format(list(queries)[-1], source)
+                queries[f"mart.model{number}"] = steps[(step - 1) % len(steps)].format(
+                    list(queries)[-1], source
+                )
             else:
                 queries[source] = f"SELECT * FROM 'data/{chain}/*.csv'"
         super().__init__(bench, name, queries)

@@ -39,9 +39,13 @@ def use_as_a_new_user(tmp_path, requirement):
     call(tmp_path / "venv/bin/pip", "install", "-q", requirement)
     program, project = tmp_path / "venv/bin/ondatrasql", tmp_path / "shop"
     call(program, "init", project, cwd=tmp_path)
-    assert {model["action"] for model in json.loads(call(program, "run", "--json", cwd=project))["models"]} == {"rebuild"}
+    assert {
+        model["action"] for model in json.loads(call(program, "run", "--json", cwd=project))["models"]
+    } == {"rebuild"}
     for backend in ("systemd", "launchd", "schtasks", "crontab"):
-        shown = call(program, "schedule", "*/5 * * * *", "--dry-run", "--json", "--backend", backend, cwd=project)
+        shown = call(
+            program, "schedule", "*/5 * * * *", "--dry-run", "--json", "--backend", backend, cwd=project
+        )
         assert json.loads(shown)["files"]
     return program
 

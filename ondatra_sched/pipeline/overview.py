@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ondatra_sched.pipeline.maintenance import why_not_incremental
-from ondatra_sched.pipeline.models import Model
-from ondatra_sched.pipeline.target import query_target
+from ondatra_sched.pipeline.dag.models import Model
+from ondatra_sched.pipeline.upkeep.maintenance import why_not_incremental
+from ondatra_sched.pipeline.upkeep.target import query_target
 from ondatra_sched.pipeline.workspace import Workspace, open_workspace
 from ondatra_sched.project.layout import Layout
 from ondatra_sched.runs.snapshot import Watch

@@ -1,9 +1,9 @@
 """Runs the pipeline. The caller holds the project's lock."""
 
-from ondatra_sched.pipeline.decide import idle_reason
 from ondatra_sched.pipeline.request import Request
-from ondatra_sched.pipeline.tidy import orphans, tidy
-from ondatra_sched.pipeline.update import Run
+from ondatra_sched.pipeline.upkeep.decide import idle_reason
+from ondatra_sched.pipeline.upkeep.tidy import orphans, tidy
+from ondatra_sched.pipeline.upkeep.update import Run
 from ondatra_sched.pipeline.workspace import open_workspace
 from ondatra_sched.project.layout import Layout
 from ondatra_sched.runs.report import BLOCKED, FAILED, ModelResult, Observer

@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.pipeline.decide import recipe_of, why_rebuild
-from ondatra_sched.pipeline.models import Model
-from ondatra_sched.pipeline.reading import Reading
+from ondatra_sched.pipeline.dag.models import Model
 from ondatra_sched.pipeline.sources.files.fileset import StillWriting
 from ondatra_sched.pipeline.sources.files.listing import list_files
-from ondatra_sched.pipeline.target import Target, copy_target, query_target
+from ondatra_sched.pipeline.upkeep.decide import recipe_of, why_rebuild
+from ondatra_sched.pipeline.upkeep.reading import Reading
+from ondatra_sched.pipeline.upkeep.target import Target, copy_target, query_target
 from ondatra_sched.pipeline.workspace import Workspace, open_workspace
 from ondatra_sched.project.layout import Layout
 from ondatra_sched.runs.snapshot import Watch

@@ -8,15 +8,15 @@ from contextlib import chdir, contextmanager
 
 from ondatra_sched import __version__
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.pipeline.analysis import Analyser, Surroundings
-from ondatra_sched.pipeline.audit import adopt, audit
+from ondatra_sched.pipeline.books.audit import adopt, audit
+from ondatra_sched.pipeline.books.ledger import Ledger
+from ondatra_sched.pipeline.books.state import State, Store
+from ondatra_sched.pipeline.dag.analysis import Analyser, Surroundings
+from ondatra_sched.pipeline.dag.facts import Facts, FactsCache
+from ondatra_sched.pipeline.dag.functions import reader_for
+from ondatra_sched.pipeline.dag.graph import Graph
+from ondatra_sched.pipeline.dag.models import find_models, read_model
 from ondatra_sched.pipeline.digest import digest
-from ondatra_sched.pipeline.facts import Facts, FactsCache
-from ondatra_sched.pipeline.functions import reader_for
-from ondatra_sched.pipeline.graph import Graph
-from ondatra_sched.pipeline.ledger import Ledger
-from ondatra_sched.pipeline.models import find_models, read_model
-from ondatra_sched.pipeline.state import State, Store
 from ondatra_sched.project.environment import Environment
 from ondatra_sched.project.layout import Layout
 from ondatra_sched.project.sources import find_sources

@@ -29,6 +29,11 @@ class Warehouse(Session):
 
 @contextmanager
 def open_warehouse(database: str, *, write: bool, note: Callable[[str], None]) -> Iterator[Warehouse]:
+    if os.sep == "/" and "\\" in database:
+        raise OndatraError(
+            f"The path {database} has a backslash (\\) in it, which DuckDB takes for a slash.",
+            "Rename the folder, or set `database` in ondatra.toml to a path without one.",
+        )
     if not write and not os.path.exists(database):
         raise OndatraError(f"There is no warehouse at {database} yet.", "Build it with `ondatrasql run`.")
     try:

@@ -1,8 +1,8 @@
 import pytest
 
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.pipeline.check_syntax import parse_check
-from ondatra_sched.pipeline.directives import Check
+from ondatra_sched.pipeline.checks.syntax import parse_check
+from ondatra_sched.pipeline.dag.directives import Check
 
 
 def parse(text):

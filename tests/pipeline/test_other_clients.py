@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import pytest
 
 from ondatra_sched.errors import OndatraError
+from tests.support import Folder
 
 
 @contextmanager
@@ -81,3 +82,8 @@ def test_the_warehouse_has_the_storage_format_that_older_clients_read(built):
     assert built.query("SELECT tags['storage_version'] FROM duckdb_databases() WHERE NOT internal") == [
         ("v1.4.0+",)
     ]
+
+
+def test_a_backslash_in_the_path_is_named(tmp_path):
+    with pytest.raises(OndatraError, match="backslash"):
+        Folder(tmp_path / "a\\b").run()

@@ -157,7 +157,7 @@ def test_an_attached_database_runs_every_time_and_says_why(project):
 
 
 def test_a_url_counts_as_always_changed():
-    from ondatra_sched.pipeline.analysis import Analyser, Surroundings
+    from ondatra_sched.pipeline.dag.analysis import Analyser, Surroundings
     from ondatra_sched.warehouse.session import Session
 
     analyser = Analyser(Session(), Surroundings({}, {}, lambda _: None, lambda _: False))

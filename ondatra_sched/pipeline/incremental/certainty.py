@@ -1,6 +1,6 @@
 """Follows doubt up through a query: which columns, and whether the rows themselves, can be relied on."""
 
-from ondatra_sched.pipeline.functions import EXPANDING
+from ondatra_sched.pipeline.dag.functions import EXPANDING
 from ondatra_sched.pipeline.incremental.doubts import Doubt, Doubts, joins_on_doubt
 from ondatra_sched.pipeline.incremental.expressions import (
     conjuncts,

@@ -5,7 +5,7 @@ the query's result for the new rows is combined with the stored rows.
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ondatra_sched.pipeline.functions import EXPANDING
+from ondatra_sched.pipeline.dag.functions import EXPANDING
 from ondatra_sched.pipeline.incremental.expressions import has_role, is_per_row
 from ondatra_sched.pipeline.incremental.keys import keys_of, over_result, through
 from ondatra_sched.pipeline.incremental.scope import Scope, Scopes

@@ -6,7 +6,7 @@ The stored table was made from one such outcome, so nothing that finds its chang
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ondatra_sched.pipeline.functions import AGGREGATE
+from ondatra_sched.pipeline.dag.functions import AGGREGATE
 from ondatra_sched.pipeline.incremental.expressions import joins, of_class
 from ondatra_sched.pipeline.incremental.scope import Place, Scope
 from ondatra_sched.warehouse.changes import NotIncremental

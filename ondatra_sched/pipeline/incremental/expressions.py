@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ondatra_sched.pipeline.functions import AGGREGATE
+from ondatra_sched.pipeline.dag.functions import AGGREGATE
 from ondatra_sched.warehouse.syntax import Tree, nodes
 
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from ondatra_sched.pipeline.dag.rewriting import SLOT
 from ondatra_sched.pipeline.incremental.shapes import Block, Leaf, Node, Source, Union, sources
-from ondatra_sched.pipeline.rewriting import SLOT
 from ondatra_sched.warehouse import syntax
 from ondatra_sched.warehouse.changes import Change, NotIncremental, locate
 from ondatra_sched.warehouse.session import Column, Session

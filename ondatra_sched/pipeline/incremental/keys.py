@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ondatra_sched.pipeline.functions import EXPANDING
+from ondatra_sched.pipeline.dag.functions import EXPANDING
+from ondatra_sched.pipeline.dag.rewriting import SLOT
 from ondatra_sched.pipeline.incremental.expressions import (
     conjunction,
     conjuncts,
@@ -13,7 +14,6 @@ from ondatra_sched.pipeline.incremental.expressions import (
 )
 from ondatra_sched.pipeline.incremental.scope import Scope, Scopes
 from ondatra_sched.pipeline.incremental.shapes import JOINED, Block, Node
-from ondatra_sched.pipeline.rewriting import SLOT
 from ondatra_sched.warehouse.changes import NotIncremental
 from ondatra_sched.warehouse.session import Column
 from ondatra_sched.warehouse.syntax import Tree, column_ref

@@ -1,5 +1,6 @@
 """Narrows a block to the rows that meet some rows of one leaf, by the query's own join condition."""
 
+from ondatra_sched.pipeline.dag.rewriting import SLOT
 from ondatra_sched.pipeline.incremental.expressions import (
     conjunction,
     conjuncts,
@@ -8,7 +9,6 @@ from ondatra_sched.pipeline.incremental.expressions import (
     subquery_test,
 )
 from ondatra_sched.pipeline.incremental.shapes import Leaf
-from ondatra_sched.pipeline.rewriting import SLOT
 from ondatra_sched.warehouse import syntax
 from ondatra_sched.warehouse.syntax import Tree, nodes
 

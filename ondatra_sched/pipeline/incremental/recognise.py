@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping
 from itertools import count
 from typing import NamedTuple
 
-from ondatra_sched.pipeline.functions import AGGREGATE, OPAQUE, PURE_TABLE_FUNCTIONS
+from ondatra_sched.pipeline.dag.functions import AGGREGATE, OPAQUE, PURE_TABLE_FUNCTIONS
+from ondatra_sched.pipeline.dag.rewriting import SLOT
 from ondatra_sched.pipeline.incremental.expressions import conjuncts, has_role, of_class, subquery_test
 from ondatra_sched.pipeline.incremental.shapes import (
     JOINED,
@@ -16,7 +17,6 @@ from ondatra_sched.pipeline.incremental.shapes import (
     Source,
     Union,
 )
-from ondatra_sched.pipeline.rewriting import SLOT
 from ondatra_sched.warehouse import syntax
 from ondatra_sched.warehouse.changes import NotIncremental
 from ondatra_sched.warehouse.syntax import Tree, nodes

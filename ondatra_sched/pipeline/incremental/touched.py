@@ -6,7 +6,7 @@ More rows than that do no harm, so conditions in doubt are left out.
 
 from functools import partial
 
-from ondatra_sched.pipeline.functions import EXPANDING
+from ondatra_sched.pipeline.dag.functions import EXPANDING
 from ondatra_sched.pipeline.incremental.certainty import Certainty
 from ondatra_sched.pipeline.incremental.doubts import joins_on_doubt
 from ondatra_sched.pipeline.incremental.expressions import (

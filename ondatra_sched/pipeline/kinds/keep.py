@@ -10,8 +10,8 @@ from ondatra_sched.pipeline.kinds.arrival import Arrival, Edit
 from ondatra_sched.pipeline.kinds.fill import fill_by_key, fill_by_values
 from ondatra_sched.pipeline.kinds.incoming import Incoming
 from ondatra_sched.pipeline.kinds.merge import merge
+from ondatra_sched.pipeline.kinds.widening import Fit, Widener, storable
 from ondatra_sched.pipeline.offenders import counted
-from ondatra_sched.pipeline.widening import Fit, Widener, storable
 from ondatra_sched.pipeline.written import Written
 from ondatra_sched.warehouse.changes import is_too_large, net
 from ondatra_sched.warehouse.fingerprint import fingerprint

@@ -10,8 +10,8 @@ from types import SimpleNamespace
 from typing import Any
 
 from ondatra_sched.errors import OndatraError
+from ondatra_sched.pipeline.kinds.widening import NO_TYPE, Widener
 from ondatra_sched.pipeline.sources.python.dicts import DictFiles
-from ondatra_sched.pipeline.widening import NO_TYPE, Widener
 from ondatra_sched.warehouse.quoting import identifier, identifiers, literal
 from ondatra_sched.warehouse.session import Column, Session
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 
 from ondatra_sched import __version__
+from ondatra_sched.pipeline.books.state import UNBUILT, State
+from ondatra_sched.pipeline.dag.models import Model
 from ondatra_sched.pipeline.digest import digest
-from ondatra_sched.pipeline.models import Model
-from ondatra_sched.pipeline.state import UNBUILT, State
-from ondatra_sched.pipeline.target import Target
+from ondatra_sched.pipeline.upkeep.target import Target
 from ondatra_sched.pipeline.workspace import Workspace
 
 _REASONS = {

@@ -5,17 +5,17 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.pipeline.decide import idle_reason, listed, recipe_of, why_rebuild
+from ondatra_sched.pipeline.books.state import State
+from ondatra_sched.pipeline.dag.rewriting import row_wise_query
 from ondatra_sched.pipeline.digest import digest
-from ondatra_sched.pipeline.outcome import Outcome
-from ondatra_sched.pipeline.publish import Publisher, leave_as_it_is
-from ondatra_sched.pipeline.reading import Reading
-from ondatra_sched.pipeline.rebuild import fill_from, replace_table
-from ondatra_sched.pipeline.rewriting import row_wise_query
 from ondatra_sched.pipeline.sources.files.listing import Listing, list_files
 from ondatra_sched.pipeline.sources.scan import Scan
-from ondatra_sched.pipeline.state import State
-from ondatra_sched.pipeline.target import Target, copy_target
+from ondatra_sched.pipeline.upkeep.decide import idle_reason, listed, recipe_of, why_rebuild
+from ondatra_sched.pipeline.upkeep.outcome import Outcome
+from ondatra_sched.pipeline.upkeep.publish import Publisher, leave_as_it_is
+from ondatra_sched.pipeline.upkeep.reading import Reading
+from ondatra_sched.pipeline.upkeep.rebuild import fill_from, replace_table
+from ondatra_sched.pipeline.upkeep.target import Target, copy_target
 from ondatra_sched.pipeline.written import Written
 from ondatra_sched.runs.report import INCREMENTAL, REBUILD
 from ondatra_sched.warehouse.changes import Change, NotIncremental, TooLarge
@@ -24,7 +24,7 @@ from ondatra_sched.warehouse.quoting import literal
 from ondatra_sched.warehouse.session import QueryError
 
 if TYPE_CHECKING:
-    from ondatra_sched.pipeline.update import Run
+    from ondatra_sched.pipeline.upkeep.update import Run
 
 # A copy of larger files would cost a first build more than it saves.
 LARGEST_COPY_BYTES = 64 * 1024 * 1024
@@ -228,7 +228,7 @@ class Refresh:
         if target.facts.row_wise and not target.keeps_order:
             change = self._load_change()
         else:
-            from ondatra_sched.pipeline.maintenance import maintain_target
+            from ondatra_sched.pipeline.upkeep.maintenance import maintain_target
 
             change = maintain_target(self._workspace, target, self._before, self._reading, changed, scans)
         return Written(

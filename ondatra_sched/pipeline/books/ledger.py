@@ -7,8 +7,8 @@ It is stored only if a dependant is still behind when the run ends.
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from ondatra_sched.pipeline.books.state import Store
 from ondatra_sched.pipeline.digest import digest
-from ondatra_sched.pipeline.state import Store
 from ondatra_sched.warehouse.catalog import Catalog
 from ondatra_sched.warehouse.changes import Change, change_in, is_too_large, net
 from ondatra_sched.warehouse.opening import ENGINE_SCHEMA

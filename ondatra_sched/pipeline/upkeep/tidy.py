@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from ondatra_sched.pipeline.directives import KINDS
-from ondatra_sched.pipeline.state import DROPPED
-from ondatra_sched.pipeline.target import query_target
+from ondatra_sched.pipeline.books.state import DROPPED
+from ondatra_sched.pipeline.dag.directives import KINDS
+from ondatra_sched.pipeline.upkeep.target import query_target
 from ondatra_sched.pipeline.workspace import Workspace
 from ondatra_sched.warehouse.opening import ENGINE_SCHEMA
 

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from ondatra_sched.pipeline.dag.directives import HISTORY_KINDS
+from ondatra_sched.pipeline.dag.facts import Facts, FileRead, Place
+from ondatra_sched.pipeline.dag.models import Model
 from ondatra_sched.pipeline.digest import digest
-from ondatra_sched.pipeline.directives import HISTORY_KINDS
-from ondatra_sched.pipeline.facts import Facts, FileRead, Place
-from ondatra_sched.pipeline.models import Model
 from ondatra_sched.pipeline.sources.scan import Scan
 from ondatra_sched.warehouse.opening import ENGINE_SCHEMA
 from ondatra_sched.warehouse.quoting import identifier

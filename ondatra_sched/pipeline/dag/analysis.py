@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from ondatra_sched.pipeline import functions as known
+from ondatra_sched.pipeline.dag import functions as known
+from ondatra_sched.pipeline.dag.facts import Facts, FileRead, Place
+from ondatra_sched.pipeline.dag.functions import AGGREGATE, EXPANDING, OPAQUE, Functions
+from ondatra_sched.pipeline.dag.rewriting import spliced
 from ondatra_sched.pipeline.digest import digest
-from ondatra_sched.pipeline.facts import Facts, FileRead, Place
-from ondatra_sched.pipeline.functions import AGGREGATE, EXPANDING, OPAQUE, Functions
-from ondatra_sched.pipeline.rewriting import spliced
 from ondatra_sched.pipeline.sources.scan import ROW_READERS, Scan
 from ondatra_sched.warehouse import syntax
 from ondatra_sched.warehouse.config import Body

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from ondatra_sched.pipeline.books.state import CHANGED, DROPPED, FOREIGN, UNBUILT, State, Store
 from ondatra_sched.pipeline.digest import digest
-from ondatra_sched.pipeline.state import CHANGED, DROPPED, FOREIGN, UNBUILT, State, Store
 from ondatra_sched.pipeline.written import Written
 from ondatra_sched.warehouse.catalog import Catalog
 from ondatra_sched.warehouse.fingerprint import fingerprint

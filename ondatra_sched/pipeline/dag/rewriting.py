@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from secrets import token_hex
 
-from ondatra_sched.pipeline.facts import Facts, Place
+from ondatra_sched.pipeline.dag.facts import Facts, Place
 from ondatra_sched.pipeline.sources.scan import Scan
 from ondatra_sched.warehouse import syntax
 from ondatra_sched.warehouse.quoting import identifier

@@ -1,16 +1,16 @@
 """Applies the changes of a target's inputs to its table, where the query's shape allows."""
 
+from ondatra_sched.pipeline.books.state import State
+from ondatra_sched.pipeline.dag.models import Model
+from ondatra_sched.pipeline.dag.rewriting import with_relations
 from ondatra_sched.pipeline.incremental.inputs import Input, Inputs
 from ondatra_sched.pipeline.incremental.recognise import Recogniser
 from ondatra_sched.pipeline.incremental.replace import replace_by_key
 from ondatra_sched.pipeline.incremental.shapes import Node, keyed_blocks, sources
 from ondatra_sched.pipeline.incremental.signed import apply_signed_rows
-from ondatra_sched.pipeline.models import Model
-from ondatra_sched.pipeline.reading import Reading
-from ondatra_sched.pipeline.rewriting import with_relations
 from ondatra_sched.pipeline.sources.scan import Scan
-from ondatra_sched.pipeline.state import State
-from ondatra_sched.pipeline.target import Target, copy_target, query_target
+from ondatra_sched.pipeline.upkeep.reading import Reading
+from ondatra_sched.pipeline.upkeep.target import Target, copy_target, query_target
 from ondatra_sched.pipeline.workspace import Workspace
 from ondatra_sched.warehouse import syntax
 from ondatra_sched.warehouse.changes import Change, NotIncremental, TooLarge, is_too_large, net, too_large

@@ -7,17 +7,17 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.pipeline.decide import authored, idle_reason, recipe_of
+from ondatra_sched.pipeline.books.state import DROPPED, UNBUILT, State
+from ondatra_sched.pipeline.dag.directives import HISTORY_KINDS
+from ondatra_sched.pipeline.dag.models import Model
 from ondatra_sched.pipeline.digest import digest
-from ondatra_sched.pipeline.directives import HISTORY_KINDS
 from ondatra_sched.pipeline.kinds.incoming import Incoming
-from ondatra_sched.pipeline.models import Model
-from ondatra_sched.pipeline.outcome import Outcome
-from ondatra_sched.pipeline.publish import Publisher, leave_as_it_is
-from ondatra_sched.pipeline.rebuild import fill_from, replace_table
-from ondatra_sched.pipeline.refresh import Refresh
-from ondatra_sched.pipeline.state import DROPPED, UNBUILT, State
-from ondatra_sched.pipeline.target import query_target
+from ondatra_sched.pipeline.upkeep.decide import authored, idle_reason, recipe_of
+from ondatra_sched.pipeline.upkeep.outcome import Outcome
+from ondatra_sched.pipeline.upkeep.publish import Publisher, leave_as_it_is
+from ondatra_sched.pipeline.upkeep.rebuild import fill_from, replace_table
+from ondatra_sched.pipeline.upkeep.refresh import Refresh
+from ondatra_sched.pipeline.upkeep.target import query_target
 from ondatra_sched.pipeline.written import Written
 from ondatra_sched.runs.report import INCREMENTAL, REBUILD, SKIP
 from ondatra_sched.warehouse.changes import Change
@@ -25,7 +25,7 @@ from ondatra_sched.warehouse.session import Column
 
 if TYPE_CHECKING:
     from ondatra_sched.pipeline.sources.python.fetch import Fetched
-    from ondatra_sched.pipeline.update import Run
+    from ondatra_sched.pipeline.upkeep.update import Run
 
 # A timer is never quite punctual, and `@every: 1h` on an hourly schedule must not miss every other tick.
 _SLACK_SHARE = 0.02

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
+from ondatra_sched.pipeline.dag.facts import Facts
+from ondatra_sched.pipeline.dag.rewriting import with_relations, without_filename
 from ondatra_sched.pipeline.digest import digest
-from ondatra_sched.pipeline.facts import Facts
-from ondatra_sched.pipeline.rewriting import with_relations, without_filename
 from ondatra_sched.pipeline.sources.files.fileset import FileSet, is_unchanged
 from ondatra_sched.pipeline.sources.files.listing import Listing
 from ondatra_sched.pipeline.sources.scan import Scan
-from ondatra_sched.pipeline.target import Target
+from ondatra_sched.pipeline.upkeep.target import Target
 from ondatra_sched.pipeline.workspace import Workspace
 from ondatra_sched.warehouse.session import QueryError
 

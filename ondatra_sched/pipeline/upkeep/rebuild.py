@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from ondatra_sched.pipeline.audit import measure
-from ondatra_sched.pipeline.state import State
+from ondatra_sched.pipeline.books.audit import measure
+from ondatra_sched.pipeline.books.state import State
 from ondatra_sched.pipeline.workspace import Workspace
 from ondatra_sched.pipeline.written import Written
 from ondatra_sched.warehouse.changes import difference, is_too_large

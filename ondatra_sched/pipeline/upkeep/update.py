@@ -5,13 +5,13 @@ from dataclasses import replace
 from functools import cached_property
 
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.pipeline.directives import HISTORY_KINDS
-from ondatra_sched.pipeline.models import Model
-from ondatra_sched.pipeline.outcome import Outcome
-from ondatra_sched.pipeline.refresh import Refresh
+from ondatra_sched.pipeline.books.state import DROPPED, FOREIGN, UNBUILT, State
+from ondatra_sched.pipeline.dag.directives import HISTORY_KINDS
+from ondatra_sched.pipeline.dag.models import Model
 from ondatra_sched.pipeline.sources.files.fileset import StillWriting
-from ondatra_sched.pipeline.state import DROPPED, FOREIGN, UNBUILT, State
-from ondatra_sched.pipeline.target import Target, is_copy, query_target
+from ondatra_sched.pipeline.upkeep.outcome import Outcome
+from ondatra_sched.pipeline.upkeep.refresh import Refresh
+from ondatra_sched.pipeline.upkeep.target import Target, is_copy, query_target
 from ondatra_sched.pipeline.workspace import Workspace
 from ondatra_sched.pipeline.written import Written
 from ondatra_sched.runs.report import BLOCKED, FAILED, REBUILD, SKIP, ModelResult, Observer
@@ -103,7 +103,7 @@ class Run:
         return f"{model.name if model else key} {'may change' if will_run else 'changed'}"
 
     def why_not_incremental(self, target: Target) -> str:
-        from ondatra_sched.pipeline.maintenance import why_not_incremental
+        from ondatra_sched.pipeline.upkeep.maintenance import why_not_incremental
 
         return why_not_incremental(self.workspace, target)
 
@@ -138,7 +138,7 @@ class Run:
             self._protect(model)
         forced = "asked for with --reset" if reset else "asked for with --full" if self._full else ""
         if model.is_python or model.kind in HISTORY_KINDS:
-            from ondatra_sched.pipeline.keeping import Keeping
+            from ondatra_sched.pipeline.upkeep.keeping import Keeping
 
             keeping = Keeping(self, model, forced, reset)
             return keeping.from_python() if model.is_python else keeping.from_query()

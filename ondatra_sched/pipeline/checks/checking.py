@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.pipeline.check_syntax import COMPARISONS, ParsedCheck, parse_check
+from ondatra_sched.pipeline.checks.syntax import COMPARISONS, ParsedCheck, parse_check
 from ondatra_sched.pipeline.kinds.keys import any_null, columns_named, matching, repeats, same_key
 from ondatra_sched.pipeline.kinds.scd2 import current_rows
 from ondatra_sched.pipeline.offenders import counted, find_offenders

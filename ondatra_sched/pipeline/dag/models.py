@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.pipeline.directives import HISTORY_KINDS, Check, Directives, parse_directives
-from ondatra_sched.pipeline.facts import Facts
+from ondatra_sched.pipeline.dag.directives import HISTORY_KINDS, Check, Directives, parse_directives
+from ondatra_sched.pipeline.dag.facts import Facts
 from ondatra_sched.project.layout import Layout
 from ondatra_sched.project.sources import find_sources
 from ondatra_sched.project.text import read_text
@@ -16,7 +16,7 @@ from ondatra_sched.warehouse.quoting import identifier, identifiers
 from ondatra_sched.warehouse.syntax import SqlSyntaxError
 
 if TYPE_CHECKING:
-    from ondatra_sched.pipeline.checks import ParsedCheck
+    from ondatra_sched.pipeline.checks.checking import ParsedCheck
 
 RESERVED_SCHEMAS = (ENGINE_SCHEMA, "ondatra", "temp", "system", "information_schema", "pg_catalog")
 
@@ -113,7 +113,7 @@ def _read_checks(model: Model, analyse: Callable[[str], Facts]) -> None:
             Check(f"{name}({key})", model.directives.key_line, True) for name in ("not_null", "unique")
         ]
     for check in checks:
-        from ondatra_sched.pipeline.checks import parse_check
+        from ondatra_sched.pipeline.checks.checking import parse_check
 
         model.checks.append(parsed := parse_check(check, model.path))
         if parsed.condition:

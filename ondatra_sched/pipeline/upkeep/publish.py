@@ -2,10 +2,10 @@
 
 import os
 
+from ondatra_sched.pipeline.books.state import State
+from ondatra_sched.pipeline.dag.models import Model
 from ondatra_sched.pipeline.digest import digest
-from ondatra_sched.pipeline.models import Model
-from ondatra_sched.pipeline.outcome import Outcome
-from ondatra_sched.pipeline.state import State
+from ondatra_sched.pipeline.upkeep.outcome import Outcome
 from ondatra_sched.pipeline.workspace import Workspace
 from ondatra_sched.runs.report import SKIP
 from ondatra_sched.warehouse.changes import Change
@@ -53,7 +53,7 @@ class Publisher:
         workspace, model = self._workspace, self._model
         if not model.checks:
             return []
-        from ondatra_sched.pipeline.checks import run_checks
+        from ondatra_sched.pipeline.checks.checking import run_checks
 
         rows = (
             workspace.session.value(f"SELECT count(*) FROM {model.table}")

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from heapq import heapify, heappop, heappush
 
 from ondatra_sched.errors import WRONG_USAGE, OndatraError, nearest_hint
-from ondatra_sched.pipeline.models import Model
+from ondatra_sched.pipeline.dag.models import Model
 from ondatra_sched.warehouse.catalog import Catalog
 
 

@@ -1,0 +1,1 @@
+"""Constraints and warnings, run before a table is published."""

@@ -1,0 +1,1 @@
+"""What the model files say, and what they depend on."""
