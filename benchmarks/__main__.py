@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import changes, peers, ticks, tpch
+from benchmarks import changes, commands, peers, scaling, ticks, tpch
 from benchmarks.bench import Bench, Figure
 
 SECTIONS = {
@@ -20,6 +20,9 @@ SECTIONS = {
         changes.growth,
         tpch.tpch,
         peers.peers,
+        peers.dlt,
+        commands.commands,
+        scaling.scaling,
     )
 }
 

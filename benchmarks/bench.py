@@ -70,11 +70,11 @@ def _with_memory(timing: Timing) -> str:
     return f"{timing}, {timing.megabytes:.0f} MB"
 
 
-def timed(argv: Sequence[object], cwd: Path, allowed: Sequence[int] = (0,)) -> Timing:
+def timed(argv: Sequence[object], cwd: Path) -> Timing:
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
     command = [sys.executable, "-SI", "-c", _STOPWATCH, *map(str, argv)]
     done = subprocess.run(command, cwd=cwd, env=environment | _TELEMETRY_OFF, capture_output=True, text=True)
-    if done.returncode not in allowed:
+    if done.returncode:
         raise SystemExit(f"{' '.join(map(str, argv))} in {cwd} exited {done.returncode}:\n{done.stderr}")
     return Timing(*map(float, done.stdout.split()))
 
@@ -106,9 +106,15 @@ class Bench:
             shutil.copytree(REPOSITORY / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
         for name in ("pyproject.toml", "README.md", "LICENSE"):
             shutil.copy(REPOSITORY / name, source)
-        bin_folder = self.environment("ours")
-        _pip(bin_folder, source)
-        self.python, self.program = bin_folder / "python", bin_folder / "ondatrasql"
+        _pip(self.environment("ours"), source)
+
+    @property
+    def python(self) -> Path:
+        return self.environment("ours") / "python"
+
+    @property
+    def program(self) -> Path:
+        return self.environment("ours") / "ondatrasql"
 
     def environment(self, name: str, *requirements: str) -> Path:
         """The bin folder of a byte-compiled environment, which later runs use again."""

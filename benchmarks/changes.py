@@ -89,7 +89,8 @@ def growth(bench: Bench) -> Iterator[Figure]:
     warehouse, compacted = project.root / "warehouse.duckdb", project.root / "compacted.duckdb"
     with duckdb.connect() as connection:
         connection.execute(
-            f"ATTACH '{warehouse}' AS old (READ_ONLY); ATTACH '{compacted}' AS new (STORAGE_VERSION 'v1.4.0'); "
+            f"ATTACH '{warehouse}' AS old (READ_ONLY); "
+            f"ATTACH '{compacted}' AS new (STORAGE_VERSION 'v1.4.0'); "
             "COPY FROM DATABASE old TO new"
         )
     project.bare()

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from benchmarks.bench import Bench, Figure, Timing, faster, side_by_side, timed
 from benchmarks.changes import add_and_run
+from benchmarks.python_source import load_dicts
 from benchmarks.ticks import settled
 from benchmarks.workloads import CHAIN, CHANGED_ROWS, Large, Project, Small
 
@@ -131,3 +132,9 @@ def peers(bench: Bench) -> Iterator[Figure]:
     ours, theirs = side_by_side(5, lambda: add_and_run(large), dbt.run)
     large.check_against(dbt.database)
     yield faster(f"chain: {CHANGED_ROWS} new rows", ours, theirs, "dbt, hand-written incremental", 4)
+
+
+def dlt(bench: Bench) -> Iterator[Figure]:
+    python = bench.environment("dlt", "dlt[duckdb,parquet]") / "python"
+    ours, theirs = load_dicts(bench.program, python, bench.folder("dicts"), repeats=3)
+    yield faster("1M dicts from a Python source", ours, theirs, "dlt", 3)

@@ -53,5 +53,5 @@ def _show(models: list[dict[str, Any]], wrong: list[str]) -> None:
     say(f"{equal} equal, {len(wrong)} not right, {len(models) - equal - len(wrong)} not judged")
     if wrong:
         say(
-            "`ondatrasql run` brings in what changed; `ondatrasql run --full` rebuilds everything that can be."
+            "`ondatrasql run` brings in what changed; `ondatrasql run --full` rebuilds the tables."
         )

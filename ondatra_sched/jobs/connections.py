@@ -41,7 +41,7 @@ def database_of(settings: Settings, connection: Connection | None, environment: 
         if not find_spec("psycopg"):
             raise OndatraError(
                 f"{connection.where}: connection {connection.name} needs the PostgreSQL driver.",
-                "Install ondatra-sched again with the extra `postgres`: pip install '.[postgres]' in its clone.",
+                "Install it beside ondatrasql: pip install 'psycopg[binary]' (the extra `postgres`).",
             )
         from ondatra_sched.jobs.postgres import Postgres
 

@@ -34,7 +34,7 @@ class KeySet:
         self._lists = sorted(found, key=lambda pair: -len(pair[1]))[:_MOST_LISTS]
 
     def condition(self, expressions: Sequence[str]) -> str:
-        """True for all the rows with one of the keys, NULLs included. It may hold for whole other keys too."""
+        """True for every row with one of the keys, NULLs included, and maybe for whole other keys."""
         terms = [_one_of(expressions[index], self.types[index], texts) for index, texts in self._lists]
         if len(terms) < len(expressions) or len(expressions) > 1:
             # hash() agrees with GROUP BY on what is equal, whatever the type.

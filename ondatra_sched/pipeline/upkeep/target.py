@@ -42,7 +42,7 @@ def query_target(model: Model) -> Target:
 
 
 def copy_target(scan: Scan, model: Model) -> Target:
-    """The rows of files that a join or an aggregate reads, since a file's old rows are gone once it changes."""
+    """The rows of files under a join or an aggregate: a file's old rows are gone once it changes."""
     facts = Facts(reads=[FileRead(scan, Place(5, 6, "files", False))], row_wise=True, end=6)
     return Target(ENGINE_SCHEMA, f"files {digest(scan)}", "FROM x", facts, model)
 
