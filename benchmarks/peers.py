@@ -20,7 +20,10 @@ _APPEND = "{{ config(materialized='incremental', incremental_strategy='append') 
 
 
 def _by_key(key: str) -> str:
-    return f"{{{{ config(materialized='incremental', incremental_strategy='delete+insert', unique_key='{key}') }}}}\n"
+    return (
+        f"{{{{ config(materialized='incremental', incremental_strategy='delete+insert', "
+        f"unique_key='{key}') }}}}\n"
+    )
 
 
 def _if_incremental(condition: str) -> str:
@@ -57,7 +60,8 @@ class Dbt:
         self.database = project.root / "dbt.duckdb"
         project.write(
             "dbt/dbt_project.yml",
-            "name: peer\nprofile: peer\nflags: {send_anonymous_usage_stats: false}\nmodels: {+materialized: table}\n",
+            "name: peer\nprofile: peer\nflags: {send_anonymous_usage_stats: false}\nmodels: "
+            "{+materialized: table}\n",
         )
         project.write(
             "dbt/profiles.yml",

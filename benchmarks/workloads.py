@@ -43,7 +43,8 @@ CHAIN = Workload(
         "raw.events": "SELECT * FROM 'data/facts/*.parquet'",
         "raw.customers": "SELECT * FROM 'data/customers.parquet'",
         "staging.events": "SELECT * FROM raw.events WHERE kind <> 'test'",
-        "staging.enriched": "SELECT e.*, c.name, c.region FROM staging.events e JOIN raw.customers c USING (customer_id)",
+        "staging.enriched": "SELECT e.*, c.name, c.region FROM staging.events e "
+        "JOIN raw.customers c USING (customer_id)",
         "mart.by_day": "SELECT happened_at::DATE AS day, region, count(*) AS events, sum(amount) AS revenue "
         "FROM staging.enriched GROUP BY ALL",
         "mart.by_customer": "SELECT customer_id, count(*) AS events, sum(amount) AS revenue, "
@@ -61,19 +62,24 @@ SENSORS = Workload(
         CASE WHEN hash(i, 1) % 50 = 0 THEN 'fault ' || hash(i, 2) % 9 END AS fault""",
     "reading + 0.5 AS reading",
     {
-        "devices": "SELECT 'device-' || lpad(range::VARCHAR, 9, '0') AS device, 'site ' || range % 700 AS site FROM range(39000)",
+        "devices": "SELECT 'device-' || lpad(range::VARCHAR, 9, '0') AS device, 'site ' || range % 700 "
+        "AS site FROM range(39000)",
         "retired": "SELECT 'device-' || lpad((range * 37)::VARCHAR, 9, '0') AS device FROM range(1000)",
     },
     {
         "raw.readings": "SELECT * FROM 'data/facts/*.parquet'",
-        "staging.live": "SELECT r.*, d.site FROM raw.readings r LEFT JOIN 'data/devices.parquet' d USING (device) "
+        "staging.live": "SELECT r.*, d.site FROM raw.readings r LEFT "
+        "JOIN 'data/devices.parquet' d USING (device) "
         "WHERE NOT EXISTS (FROM 'data/retired.parquet' x WHERE x.device = r.device)",
-        "staging.steps": "SELECT device, sequence, reading - lag(reading) OVER (PARTITION BY device ORDER BY sequence) AS step "
+        "staging.steps": "SELECT device, sequence, reading - lag(reading) OVER (PARTITION BY device "
+        "ORDER BY sequence) AS step "
         "FROM staging.live",
         "mart.alarms": "SELECT device, 'jump' AS why FROM staging.steps WHERE abs(step) > 60 "
         "UNION ALL SELECT DISTINCT device, fault FROM staging.live WHERE fault IS NOT NULL",
-        "mart.sites": "WITH daily AS (SELECT site, day, median(reading) AS typical, count(DISTINCT device) AS devices "
-        "FROM staging.live GROUP BY ALL) SELECT day, max(typical) AS highest, sum(devices) AS devices FROM daily GROUP BY day",
+        "mart.sites": "WITH daily AS (SELECT site, day, median(reading) AS typical, count(DISTINCT "
+        "device) AS devices "
+        "FROM staging.live GROUP BY ALL) SELECT day, max(typical) AS highest, sum(devices) AS devices "
+        "FROM daily GROUP BY day",
     },
 )
 
@@ -88,7 +94,10 @@ class Project:
         schemas = sorted({model.split(".")[0] for model in models})
         statements = [f"CREATE SCHEMA IF NOT EXISTS {schema}" for schema in schemas]
         statements += [f"CREATE TABLE {model} AS {sql}" for model, sql in models.items()]
-        script = f"import duckdb\nc = duckdb.connect('bare.duckdb')\nfor s in {statements!r}: c.execute(s)\nc.close()"
+        script = (
+            f"import duckdb\nc = duckdb.connect('bare.duckdb')\nfor s in {statements!r}: "
+            "c.execute(s)\nc.close()"
+        )
         self.write("bare.py", script)
 
     def write(self, name: str, text: str, mode: str = "w") -> None:
@@ -168,7 +177,8 @@ class Large(Project):
             )
             query = (
                 f"WITH old AS (SELECT *, file_row_number FROM '{path}') SELECT * EXCLUDE (file_row_number) "
-                f"FROM ({changed} UNION ALL FROM old WHERE file_row_number % {every} <> 0) ORDER BY file_row_number"
+                f"FROM ({changed} UNION ALL FROM old WHERE file_row_number % {every} <> 0) "
+                "ORDER BY file_row_number"
             )
             self.copy_to("corrected.parquet", query).replace(path)
 

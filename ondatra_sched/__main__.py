@@ -1,5 +1,6 @@
 """The entry point. A plain `run` and the timer's argv go straight to the runner, without Typer."""
 
+import gc
 import os
 import sys
 
@@ -14,6 +15,8 @@ _LINGER_SECONDS = 2.0
 
 
 def main() -> int:
+    # Most objects here live to the end, so looking for garbage among them, now or at exit, is wasted.
+    gc.set_threshold(200_000)
     _prepare_streams()
     try:
         exit_code = _dispatch(sys.argv[1:])
@@ -27,6 +30,7 @@ def main() -> int:
         exit_code = print_error(OndatraError(str(error), "Check the folder, its permissions and its disk."))
     _flush_streams()
     _bound_exit(exit_code)
+    gc.freeze()
     return exit_code
 
 

@@ -87,7 +87,8 @@ def net(session: Session, columns: Sequence[Column], added: Sequence[str], remov
         values = ", ".join(_one_value(column) for column in columns)
         keys = "".join(f", {identifier(column.name)}" for column in columns if _joins_well(column))
         signed = (
-            f"SELECT * EXCLUDE (_ondatra_n), unnest(repeat([sign(_ondatra_n)::TINYINT], abs(_ondatra_n))) AS {SIGN} "
+            "SELECT * EXCLUDE (_ondatra_n), unnest(repeat([sign(_ondatra_n)::TINYINT], abs(_ondatra_n))) "
+            f"AS {SIGN} "
             f"FROM (SELECT {values}, sum({SIGN})::BIGINT AS _ondatra_n FROM ({signed}) AS _signed "
             f"GROUP BY {row_hash(columns, '_signed')}{keys} HAVING _ondatra_n <> 0)"
         )
@@ -121,7 +122,8 @@ def locate(session: Session, table: str, change: Change, sign: int, row_id: str 
     found, count = session.scratch(
         f"SELECT row_id FROM (SELECT held.{row_id} AS row_id, {row_hash(columns, 'held')} AS h "
         f"FROM {table} AS held {near}) "
-        f"JOIN (SELECT {row_hash(columns)} AS h, count(*) AS n FROM ({change.rows(sign)}) GROUP BY 1) USING (h) "
+        f"JOIN (SELECT {row_hash(columns)} AS h, count(*) AS n FROM ({change.rows(sign)}) "
+        "GROUP BY 1) USING (h) "
         "QUALIFY row_number() OVER (PARTITION BY h ORDER BY row_id DESC) <= n"
     )
     if count != (change.inserted if sign > 0 else change.deleted):

@@ -27,12 +27,14 @@ def rows_that_differ(
     order = identifiers(column.name for column in floats)
     ranked, _ = session.scratch(
         f"SELECT *, {group} AS _ondatra_group, "
-        f"row_number() OVER (PARTITION BY {SIGN}, _ondatra_group ORDER BY {order}) AS _ondatra_rank FROM {change.relation}"
+        f"row_number() OVER (PARTITION BY {SIGN}, _ondatra_group ORDER BY {order}) AS _ondatra_rank "
+        f"FROM {change.relation}"
     )
     close = " AND ".join(_is_close(column, new) for column in floats)
     left, count = session.scratch(
         f"SELECT a.* EXCLUDE (_ondatra_group, _ondatra_rank) FROM {ranked} AS a ANTI JOIN {ranked} AS b "
-        f"ON a._ondatra_group = b._ondatra_group AND a._ondatra_rank = b._ondatra_rank AND a.{SIGN} = -b.{SIGN} AND {close}"
+        "ON a._ondatra_group = b._ondatra_group AND a._ondatra_rank = b._ondatra_rank "
+        f"AND a.{SIGN} = -b.{SIGN} AND {close}"
     )
     return change_in(session, left, columns) if count else None
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from itertools import count
 from typing import Any, ClassVar, NamedTuple, Self
 from weakref import WeakSet
@@ -94,6 +95,10 @@ class Session:
             self.run(";".join(f"DROP TABLE IF EXISTS {name}" for name in unwanted))
             self._scratch = [name for name in self._scratch if name in keep]
 
+    @cached_property
+    def _disabled_optimizers(self) -> str:
+        return str(self.value("SELECT current_setting('disabled_optimizers')"))
+
     @contextmanager
     def without_statistics(self) -> Iterator[None]:
         """Around a transaction whose queries may have empty relations in them, as those on changes do.
@@ -101,7 +106,7 @@ class Session:
         DuckDB 2.0.1 takes a LEFT JOIN to an empty relation for empty itself. Under a UNION ALL it then
         drops conditions, and rows, by wrong statistics.
         """
-        before = self.value("SELECT current_setting('disabled_optimizers')")
+        before = self._disabled_optimizers
         self.run(f"SET disabled_optimizers = {literal(f'{before},statistics_propagation')}")
         try:
             yield

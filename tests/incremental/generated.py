@@ -43,10 +43,12 @@ LOCAL = [
     "SELECT k % 3 AS k, max(g) AS g, count(*)::INT AS v, min(s) AS s FROM {a} x GROUP BY k",
     "SELECT k, max(v) AS g, count(*)::INT AS v, min(s) AS s FROM {a} x GROUP BY k, g",
     "SELECT j + g AS k, 0 AS g, count(*)::INT AS v, min(s) AS s FROM {a} x(j) WHERE k > 2 GROUP BY k",
-    "SELECT k, 1 AS g, (sum(v / 4) * 4)::INT % 9 AS v, string_agg(s, '' ORDER BY s)[:3] AS s FROM {a} x GROUP BY k",
+    "SELECT k, 1 AS g, (sum(v / 4) * 4)::INT % 9 AS v, string_agg(s, '' ORDER BY s)[:3] AS s FROM {a} x "
+    "GROUP BY k",
     "SELECT k, g, 1 AS v, 'f' AS s FROM {a} x GROUP BY ALL HAVING sum(v / 2) > {n}",
     "SELECT y.g AS k, x.g, count(*)::INT AS v, max(y.s) AS s FROM {a} x JOIN {b} y USING (k) GROUP BY ALL",
-    "SELECT y.v AS k, count(y.g)::INT AS g, count(*)::INT AS v, y.s FROM {a} x LEFT JOIN {b} y USING (k, g) GROUP BY ALL",
+    "SELECT y.v AS k, count(y.g)::INT AS g, count(*)::INT AS v, y.s FROM {a} x LEFT "
+    "JOIN {b} y USING (k, g) GROUP BY ALL",
     "SELECT k, min(g) AS g, count(*)::INT AS v, max(s) AS s FROM {a} x "
     "WHERE NOT EXISTS (FROM {b} y WHERE y.k = x.v AND y.g = x.g) GROUP BY k",
     "SELECT k, g, (sum(v) OVER (PARTITION BY k))::INT % 9 AS v, s FROM {a} x",
@@ -54,21 +56,27 @@ LOCAL = [
     "WINDOW w AS (PARTITION BY x.k ORDER BY g, v, s) QUALIFY count(*) OVER (PARTITION BY k, g, v, s) = 1",
     "SELECT * FROM {a} x QUALIFY row_number() OVER (PARTITION BY k ORDER BY v DESC, g, s) = 1",
     "SELECT * FROM {a} x QUALIFY row_number() OVER (PARTITION BY k % 5, lower(s) ORDER BY v, k, g, s) <= 2",
-    "SELECT * EXCLUDE (n) FROM (SELECT *, row_number() OVER (PARTITION BY k ORDER BY v, g, s) AS n FROM {a} x) "
+    "SELECT * EXCLUDE (n) FROM (SELECT *, row_number() OVER (PARTITION BY k ORDER BY v, g, s) AS n "
+    "FROM {a} x) "
     "WHERE n = 1 AND g < 3",
-    "SELECT k, g, rank() OVER (PARTITION BY k ORDER BY count(*))::INT AS v, min(s) AS s FROM {a} x GROUP BY k, g",
+    "SELECT k, g, rank() OVER (PARTITION BY k ORDER BY count(*))::INT AS v, min(s) AS s FROM {a} x "
+    "GROUP BY k, g",
     "SELECT x.k, x.g, y.total::INT % 9 AS v, x.s FROM {a} x "
     "LEFT JOIN (SELECT k, sum(v / 2) * 2 AS total FROM {b} z GROUP BY k) y USING (k)",
-    "SELECT x.k, y.g, y.v, x.s FROM {a} x JOIN (SELECT *, row_number() OVER (PARTITION BY k ORDER BY v, g, s) n "
+    "SELECT x.k, y.g, y.v, x.s FROM {a} x JOIN (SELECT *, row_number() OVER (PARTITION BY k "
+    "ORDER BY v, g, s) n "
     "FROM {b} z) y ON x.k = y.k AND y.n = 1",
     "SELECT k, g, min(v) AS v, max(s) FILTER (v > {n}) AS s FROM {a} x GROUP BY 2, k",
-    "SELECT x.k, count(y.v) AS g, count_if(x.v > {n}) AS v, y.s FROM {a} x JOIN {b} y USING (k, g) GROUP BY ALL",
+    "SELECT x.k, count(y.v) AS g, count_if(x.v > {n}) AS v, y.s FROM {a} x JOIN {b} y USING (k, g) "
+    "GROUP BY ALL",
     "SELECT 1 AS k, g, sum(v) AS v, s FROM {a} x GROUP BY g, s",
     "SELECT k, g, min(v) AS v, max(s) AS s FROM {a} x GROUP BY k, g, v % 2",
     "SELECT * FROM {a} x QUALIFY rank() OVER (PARTITION BY g ORDER BY v DESC NULLS FIRST) < 3",
     "SELECT k, g, row_number() OVER (PARTITION BY g ORDER BY v, k, s)::INT AS v, s FROM {a} x QUALIFY v <= 2",
-    "SELECT k, n::INT AS g, v, s FROM (SELECT *, rank() OVER (PARTITION BY k ORDER BY v) AS n FROM {a} x) WHERE n <= 2",
-    "SELECT k, n::INT AS g, v, s FROM (SELECT *, rank() OVER (PARTITION BY k ORDER BY v) AS n FROM {a} x) WHERE n = 1",
+    "SELECT k, n::INT AS g, v, s FROM (SELECT *, rank() OVER (PARTITION BY k ORDER BY v) AS n "
+    "FROM {a} x) WHERE n <= 2",
+    "SELECT k, n::INT AS g, v, s FROM (SELECT *, rank() OVER (PARTITION BY k ORDER BY v) AS n "
+    "FROM {a} x) WHERE n = 1",
     "SELECT k, g, 0 AS v, s FROM {a} x QUALIFY rank() OVER (PARTITION BY k ORDER BY v) = 1",
     "SELECT * FROM {a} x QUALIFY rank() OVER (PARTITION BY k ORDER BY v) = 2",
     "SELECT n AS k, 0 AS g, count(*)::INT AS v, max(s) AS s "
@@ -86,9 +94,11 @@ TRAPS = [
     "SELECT min(g) AS k, max(g) AS g, count(*)::INT AS v, min(s) AS s FROM {a} x GROUP BY x.k",
     "SELECT g AS k, v AS g, count(*) OVER (PARTITION BY k)::INT AS v, s FROM {a} x",
     "SELECT v AS k, g, v, s FROM {a} x QUALIFY count(*) OVER (PARTITION BY k) > 2",
-    "SELECT k % 2 AS k, g, rank() OVER (PARTITION BY k % 2 ORDER BY count(*))::INT AS v, 'r' AS s FROM {a} x GROUP BY 1, 2",
+    "SELECT k % 2 AS k, g, rank() OVER (PARTITION BY k % 2 ORDER BY count(*))::INT AS v, 'r' AS s "
+    "FROM {a} x GROUP BY 1, 2",
     "SELECT v AS k, g, v, s FROM {a} x QUALIFY count(*) OVER (PARTITION BY x.k) > 2",
-    "SELECT k, count(*) OVER (PARTITION BY k)::INT AS g, count(*) OVER (PARTITION BY g)::INT AS v, s FROM {a} x",
+    "SELECT k, count(*) OVER (PARTITION BY k)::INT AS g, count(*) OVER (PARTITION BY g)::INT AS v, s "
+    "FROM {a} x",
     "SELECT k, g, rank() OVER (ORDER BY count(*))::INT AS v, min(s) AS s FROM {a} x GROUP BY k, g",
     "SELECT max(k) AS k, min(g) AS g, count(*)::INT AS v, 'all' AS s FROM {a} x GROUP BY ALL",
     "SELECT k, x.g, y.v, x.s FROM {a} x FULL JOIN {b} y USING (k)",
@@ -96,7 +106,8 @@ TRAPS = [
     "SELECT * FROM {a} x UNION SELECT * FROM {b} y",
     "SELECT DISTINCT ON (k) * FROM {a} x ORDER BY k, g, v, s",
     "SELECT x.k, x.g, l.v, x.s FROM {a} x, LATERAL (SELECT count(*)::INT AS v FROM {b} y WHERE y.k = x.k) l",
-    "SELECT x.k, l.g, l.v, x.s FROM {a} x, LATERAL (SELECT g, max(v) AS v FROM {b} y WHERE y.k = x.k GROUP BY g) l",
+    "SELECT x.k, l.g, l.v, x.s FROM {a} x, LATERAL (SELECT g, max(v) AS v FROM {b} y WHERE y.k = x.k "
+    "GROUP BY g) l",
     "SELECT x.k, l.g, l.v, x.s FROM {a} x, LATERAL (SELECT g, v FROM {b} y WHERE y.k = x.k AND y.g = x.g) l",
 ]
 
@@ -204,7 +215,8 @@ class Trial:
     def _write(self, name):
         values = ", ".join(str(row).replace("None", "NULL") for row in [*self.rows[name], (-1, 0, 0, "")])
         self.oracle.execute(
-            f"CREATE OR REPLACE TABLE {name} AS FROM (VALUES {values}) t(k, g, v, s) WHERE k IS DISTINCT FROM -1"
+            f"CREATE OR REPLACE TABLE {name} AS FROM (VALUES {values}) t(k, g, v, s) WHERE k IS DISTINCT "
+            "FROM -1"
         )
         self.oracle.execute(f"COPY {name} TO '{self.project.root / name}.parquet'")
         self.project.backdate(f"{name}.parquet")

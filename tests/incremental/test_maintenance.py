@@ -168,7 +168,10 @@ def test_values_that_compare_equal_are_deleted_exactly(project):
     ],
 )
 def test_awkward_queries_stay_exact(events, upstream, query):
-    macros = "CREATE MACRO total(x) AS sum(x); CREATE MACRO plus(x) AS x + 1; CREATE MACRO top() AS (SELECT count(*) FROM up);"
+    macros = (
+        "CREATE MACRO total(x) AS sum(x); CREATE MACRO plus(x) AS x + 1; "
+        "CREATE MACRO top() AS (SELECT count(*) FROM up);"
+    )
     events.write("config/m.sql", macros)
     events.model("up", upstream)
     events.model("down", query)

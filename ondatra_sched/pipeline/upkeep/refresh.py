@@ -173,7 +173,10 @@ class Refresh:
         order = (self._recipe, self._reading.signatures(), nonce)
         state.hold(written, (order, [] if target.facts.is_sorted and not target.is_view else views))
         if target.is_view:
-            where = f"schema_name = {literal(target.schema)} COLLATE nocase AND view_name = {literal(target.name)}"
+            where = (
+                f"schema_name = {literal(target.schema)} COLLATE nocase "
+                f"AND view_name = {literal(target.name)}"
+            )
             ddl = self._session.value(
                 f"SELECT sql FROM duckdb_views() WHERE {where} AND database_name = current_database()"
             )
