@@ -323,3 +323,55 @@ def test_text_that_a_csv_writer_saved_comes_back_as_it_was(source, project, seed
         expected += rows
         assert source.load({}, "FROM 'a.csv'").action == ("incremental" if step else "rebuild")
         assert source.rows == expected
+
+
+@pytest.mark.parametrize("late", [False, True])
+@pytest.mark.parametrize(
+    "value", ["2.2999999999999998", "-74.005973999999995", "1.0000000000000001E-5", "1e-300"]
+)
+def test_a_double_that_a_program_printed_is_a_double(source, value, late):
+    assert source.read(f"{FIVES if late else 'v' + chr(10)}{value}\n")[-1] == (float(value),)
+    assert source.columns == {"v": "DOUBLE"}
+
+
+@pytest.mark.parametrize("value", ["987654321098765.38", "2.2999999999999999"])
+def test_seventeen_digits_that_may_be_meant_are_kept(source, value):
+    assert source.read(f"{FIVES}{value}\n")[-1] == (Decimal(value),)
+
+
+@pytest.mark.parametrize(
+    ("values", "kind"),
+    [
+        ("2024-01-02\ninfinity", "DATE"),
+        ("-infinity\n2024-01-02 10:00:00", "TIMESTAMP"),
+        ("2024-01-02 10:00:00.1234567\n9999-12-31 23:59:59.9999999", "TIMESTAMP"),
+    ],
+)
+def test_the_open_end_of_a_database_export_keeps_the_type(source, values, kind):
+    assert len(source.read(f"v\n{values}\n")) == 2
+    assert source.columns == {"v": kind}
+
+
+@pytest.mark.parametrize(
+    "header", ["shop,2024-01,2024-02,2024-03", "shop,1/22/20,1/23/20,1/24/20", "shop,2010,2015,2020"]
+)
+def test_periods_above_amounts_are_a_header(source, header):
+    assert source.read(f"{header}\na,5,6,7\n") == [("a", 5, 6, 7)]
+    assert list(source.columns) == header.split(",")
+
+
+@pytest.mark.parametrize("content", ["a,2024-01,5\nb,2024-02,6\n", "a,1990,1995,2020\nb,1980,1999,2001\n"])
+def test_periods_above_periods_are_a_row(source, content):
+    assert len(source.read(content)) == 2
+
+
+@pytest.mark.parametrize(
+    ("content", "option", "value"),
+    [
+        ("id,code\n1,20-11-12\n", "types = {'code': 'VARCHAR'}", "20-11-12"),
+        ('id\ttitle\n1\t"Weird" story\n', "quote = ''", '"Weird" story'),
+    ],
+)
+def test_a_refusal_offers_the_option_that_keeps_the_text(source, content, option, value):
+    assert option in source.refusal(content)
+    assert source.read(content, f", {option}") == [(1, value)]

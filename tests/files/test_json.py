@@ -116,3 +116,14 @@ def test_the_files_of_a_glob_are_matched_by_key(source):
     files = {"d/1.json": '[{"a":1}]', "d/2.json.gz": gzip.compress(b'{"b":"x","a":0.5}\n'), "d/3.json": ""}
     source.load(files, "SELECT *, filename[3] AS file FROM read_json('d/*')")
     assert source.rows == [(1, None, "1"), (0.5, "x", "2")]
+
+
+def test_strings_that_duckdb_leaves_as_text_are_not_taken_for_dates(read):
+    assert read('{"version":"10.11.12","a":"01/02/2024","b":"13/02/2024"}') == [
+        ("10.11.12", "01/02/2024", "13/02/2024")
+    ]
+
+
+def test_a_double_printed_with_seventeen_digits_is_a_double(read, source):
+    assert read('{"v":0.10000000000000001}') == [(0.1,)]
+    assert source.columns == {"v": "DOUBLE"}

@@ -57,7 +57,8 @@ def explain(fault: Fault, piece: Piece, names: list[str], encoding: str) -> Onda
     if fault.cause.startswith("Value with unterminated") or fault.record is None:
         return OndatraError(
             f"{where}: a quoted value is not properly closed{f' in {shown}' if first_line else ''}.",
-            "Double each quote inside a value, or give read_csv the file's quote and escape.",
+            "Double each quote inside a value, or give read_csv the file's quote and escape: "
+            "quote = '' if it puts no value in quotes.",
         )
     cause = re.sub(r'"_(\d+)"', lambda column: names[int(column[1])], fault.cause)
     option = "max_line_size" if cause.startswith("Maximum") else "types or format"

@@ -6,6 +6,7 @@ top of the file decides, and the rest has to agree.
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from ondatra_sched.errors import OndatraError
@@ -16,6 +17,9 @@ from ondatra_sched.pipeline.sources.files.options import Options
 _DELIMITERS = ",;\t|"
 # A number, date or time, as opposed to a name.
 _is_value = re.compile(r"[-+]?[.,]?\d[\d\s.,:/TZ+-]*([eE][-+]?\d+)?|(?i:true|false)").fullmatch
+_is_amount = re.compile(r"[-+]?\d+([.,]\d+)?").fullmatch
+_is_period = re.compile(r"\d{1,4}([-/:]\d{1,4}){1,2}|\d\d?\.\d\d?\.\d{4}").fullmatch
+_is_year = re.compile(r"(19|20)\d\d").fullmatch
 _is_total = re.compile(r"(?i)(grand |sub-?)?(totals?|sum):?").fullmatch
 
 
@@ -129,8 +133,12 @@ def _is_title(row: Record, usual_width: int) -> bool:
     return is_comment or row.text[:4].lower() == "sep=" or (row.filled == 1 and bool(row.cells[0]))
 
 
+def _cells(column: int, rows: list[Record]) -> list[str]:
+    return [row.cells[column] for row in rows if column < len(row.cells) and row.cells[column]]
+
+
 def _holds_values(column: int, rows: list[Record]) -> bool:
-    cells = [row.cells[column] for row in rows if column < len(row.cells) and row.cells[column]]
+    cells = _cells(column, rows)
     return bool(cells) and all(map(_is_value, cells))
 
 
@@ -139,9 +147,26 @@ def _is_header(top: Record, below: list[Record]) -> bool:
     names = [at for at, cell in enumerate(top.cells) if cell and not _is_value(cell)]
     if len(names) == top.filled or any(_holds_values(at, below) for at in names):
         return True
-    # `region,2023,2024` above amounts: a run of years.
-    years = [int(cell) for cell in top.cells if re.fullmatch(r"(19|20)\d\d", cell)]
-    return len(names) + len(years) == top.filled and len(years) > 1 and years[1] - years[0] in (1, -1)
+    return any(_is_date_above_amounts(top, at, below) for at in range(len(top.cells))) or _lists_years(
+        top, len(names), below
+    )
+
+
+def _is_date_above_amounts(top: Record, column: int, below: list[Record]) -> bool:
+    """As in `shop,2024-01,2024-02`."""
+    cells = _cells(column, below)
+    return bool(_is_period(top.cells[column]) and cells) and all(map(_is_amount, cells))
+
+
+def _lists_years(top: Record, names: int, below: list[Record]) -> bool:
+    """As in `region,2023,2024`, or `region,2010,2015,2020` above other numbers."""
+    places = [at for at, cell in enumerate(top.cells) if _is_year(cell)]
+    steps = {int(top.cells[later]) - int(top.cells[at]) for at, later in pairwise(places)}
+    if not steps or names + len(places) < top.filled:
+        return False
+    is_series = len(places) > 2 and (min(steps) > 0 or max(steps) < 0)
+    has_years_below = any(_is_year(cell) for at in places for cell in _cells(at, below))
+    return steps in ({1}, {-1}) or (is_series and bool(below) and not has_years_below)
 
 
 def _refuse_preamble(path: str, table: _Table) -> None:

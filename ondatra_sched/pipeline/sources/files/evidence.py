@@ -85,7 +85,7 @@ def own_times(options: Options) -> list[Reading]:
     return found
 
 
-def other_times(options: Options) -> list[Reading]:
-    dates = () if "dateformat" in options else local_times("DATE")
-    moments = () if "timestampformat" in options else local_times("TIMESTAMP")
+def other_times(options: Options, marks: str = "/-.") -> list[Reading]:
+    dates = () if "dateformat" in options else local_times("DATE", marks)
+    moments = () if "timestampformat" in options else local_times("TIMESTAMP", marks)
     return [*iso_times(), *dates, *moments]

@@ -202,7 +202,8 @@ class JsonReader(TextReader):
     def _menus(self) -> dict[str, Menu]:
         return {
             NUMBER: [EMPTY, *readings.numbers(), TEXT],
-            STRING: [EMPTY, *own_times(self.options), *other_times(self.options), UUID, TEXT],
+            # As for DuckDB, a string with slashes or points is no date: it may be a version or a path.
+            STRING: [EMPTY, *own_times(self.options), *other_times(self.options, "-"), UUID, TEXT],
         }
 
 

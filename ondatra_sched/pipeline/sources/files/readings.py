@@ -17,6 +17,8 @@ _NO_BREAK_SPACES = "\u00a0\u202f"
 GROUPERS_BESIDE_COMMA = ". " + _NO_BREAK_SPACES
 _MOST_DIGITS = 38
 _ALWAYS_EXACT_DIGITS = 15
+# Programs print a double with 17 digits, as 2.2999999999999998. Above this, those may be an amount's own.
+_LARGEST_PRINTED = 1e9
 _WHOLE = r"(0|[1-9]\d*)"
 _YEAR, _MONTH, _DAY = r"[1-9]\d{3}", "(0?[1-9]|1[0-2])", r"(0?[1-9]|[12]\d|3[01])"
 _CLOCK = r"\d\d?:\d\d(:\d\d(\.\d{1,6}0*)?)?"
@@ -107,11 +109,13 @@ class Notation:
             yield replace(reading, quick="<t>::VARCHAR = <v>")
 
     def double(self) -> Reading:
-        special = r"([eE][+-]?[0-2]?\d?\d)?|[+-]?(?i:nan|inf|infinity)"
+        special = r"([eE]([+-]?[0-2]?\d?\d|-30[0-7]))?|[+-]?(?i:nan|inf|infinity)"
         digits = "trim(replace(split_part(lower({}), 'e', 1), '.', ''), '-0')".format
+        printed = digits("printf('%.16e', <t>)")
         exact = (
             f"(strlen(<v>) <= {_ALWAYS_EXACT_DIGITS} OR {digits('<v>')} = {digits('<t>::VARCHAR')} "
-            "OR <v> = printf('%.18e', <t>))"
+            "OR <v> = printf('%.18e', <t>) "
+            f"OR ({digits('<v>')} = {printed} AND (abs(<t>) < {_LARGEST_PRINTED} OR <v> ILIKE '%e%')))"
         )
         reading = self.reading("DOUBLE", self._fraction + special, exact, _survives_as_double)
         short = f"strlen(<v>) <= {_ALWAYS_EXACT_DIGITS} AND regexp_full_match(<v>, {literal(self._fraction)})"
@@ -134,10 +138,14 @@ def _is_within(limit: int, value: str) -> bool:
 
 
 def _survives_as_double(value: str) -> bool:
-    """Whether it prints back with the same digits, or is a double as NumPy prints one."""
+    """Whether it prints back with the same digits, or is a double as NumPy or C prints one."""
     if len(value) <= _ALWAYS_EXACT_DIGITS:
         return True
-    return Decimal(repr(float(value))) == Decimal(value) or value == f"{float(value):.18e}"
+    number, exact = float(value), Decimal(value)
+    is_printed = exact == Decimal(f"{number:.16e}") and (
+        abs(number) < _LARGEST_PRINTED or "e" in value.lower()
+    )
+    return exact == Decimal(repr(number)) or value == f"{number:.18e}" or is_printed
 
 
 def _has_room(scale: int, value: str) -> bool:
@@ -182,22 +190,24 @@ def by_format(kind: str, *formats: str) -> Reading:
 def iso_times() -> tuple[Reading, ...]:
     zone = r"(Z| ?UTC|[+-]\d\d(:?\d\d)?)"
     day, moment = "<v> LIKE '____-__-__", " AND <t> IS NOT NULL"
+    start = f"-?infinity|{_ISO_DAY}"  # as PostgreSQL writes an open end
     return (
-        Reading("DATE", _ISO_DAY, quick=f"{day}'{moment}"),
-        Reading("TIMESTAMP", f"{_ISO_DAY}([ T]{_CLOCK})?", quick=f"{day}___:__:__'{moment}"),
-        Reading("TIMESTAMP_NS", f"{_ISO_DAY}([ T]{_FINE_CLOCK})?"),
-        Reading("TIMESTAMPTZ", f"{_ISO_DAY}([ T]{_FINE_CLOCK}{zone}?)?"),
+        Reading("DATE", start, quick=f"{day}'{moment}"),
+        Reading("TIMESTAMP", f"{start}([ T]{_CLOCK})?", quick=f"{day}___:__:__'{moment}"),
+        Reading("TIMESTAMP_NS", f"{start}([ T]{_FINE_CLOCK})?"),
+        Reading("TIMESTAMP", f"{start}([ T]{_FINE_CLOCK})?"),  # for years that nanoseconds cannot reach
+        Reading("TIMESTAMPTZ", f"{start}([ T]{_FINE_CLOCK}{zone}?)?"),
         Reading("TIME", _CLOCK, needs=":"),
     )
 
 
 @cache
-def local_times(kind: str) -> tuple[Reading, ...]:
-    """Dates such as 31/01/2024, with a time of day if `kind` is TIMESTAMP."""
+def local_times(kind: str, marks: str) -> tuple[Reading, ...]:
+    """Dates such as 31/01/2024, parted by one of `marks`, with a time of day if `kind` is TIMESTAMP."""
     clock = r"( \d\d?:\d\d:\d\d( [AP]M)?)?" if kind == "TIMESTAMP" else ""
     endings = ("", " %H:%M:%S", " %I:%M:%S %p") if clock else ("",)
     found = []
-    for mark in "/-.":
+    for mark in marks:
         for orders in (("dmY", "mdY"), ("dmy", "mdy", "ymd"), ("Ymd",)):
             parts = {"d": _DAY, "m": _MONTH, "Y": _YEAR, "y": r"\d\d"}
             if mark != "/" and "ymd" in orders:  # or version 1.2.10 would be a date

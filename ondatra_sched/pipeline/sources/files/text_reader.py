@@ -244,7 +244,10 @@ class TextReader(Reader):
             ending = "" if not clock else " %I:%M:%S %p" if clock.endswith("M") else " %H:%M:%S"
             option = "timestampformat" if clock else "dateformat"
             fix = f"{option} = '{mark.join(('%d', '%m', year))}{ending}', in the order that the file has"
-        return OndatraError(message, f"Say which, in {self.scan.function}: {fix}.")
+        hint = f"Say which, in {self.scan.function}: {fix}."
+        if self.scan.function == "read_csv":
+            hint += f" To keep it as text: types = {{{literal(leaf.name)}: 'VARCHAR'}}."
+        return OndatraError(message, hint)
 
 
 def _fenced(value: str) -> str:
