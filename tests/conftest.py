@@ -1,6 +1,21 @@
+import os
+import shutil
+
 import pytest
 
 from tests.support import Folder
+
+
+@pytest.fixture(autouse=True, scope="session")
+def no_schedulers(tmp_path_factory):
+    """The machine's own are out of reach. tests/schedule/machines.py starts private ones."""
+    folder = tmp_path_factory.mktemp("refusing")
+    for name in filter(shutil.which, ("crontab", "systemctl", "loginctl", "launchctl")):
+        (folder / name).write_text("#!/bin/sh\necho 'no crontab for tests, and no manager' >&2\nexit 1\n")
+        (folder / name).chmod(0o755)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", str(folder), prepend=os.pathsep)
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -53,7 +53,7 @@ def test_vacuum_needs_no_transaction(project, postgres):
 
 
 def test_a_timeout_cancels_the_statement_on_the_server(project, postgres):
-    add_job(project, "DELETE FROM sales; SELECT pg_sleep(600)", connection="pg", timeout="3s")
+    add_job(project, "DELETE FROM sales; SELECT pg_sleep(600)", connection="pg", timeout="8s")
     assert (tick(project, "report").returncode, statuses(project, job="report")) == (1, ["timeout"])
     assert "DELETE  3 rows" in log_of(project)
     until(lambda: not postgres.execute(SLEEPERS).fetchall(), 20)

@@ -86,9 +86,11 @@ def test_a_sources_own_workers_may_be_terminated(project):
     source = """
 import multiprocessing, time
 def fetch(state):
-    worker = multiprocessing.get_context("fork").Process(target=time.sleep, args=(60,))
+    forking = multiprocessing.get_context("fork")
+    ready = forking.Pipe()
+    worker = forking.Process(target=lambda: (ready[1].send(1), time.sleep(60)))
     worker.start()
-    time.sleep(0.2)
+    ready[0].recv()
     worker.terminate()
     worker.join()
     yield {"code": worker.exitcode}

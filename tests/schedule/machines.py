@@ -13,6 +13,7 @@ from ondatra_sched.runs.history import list_runs
 from tests.support import PROGRAM
 
 TOOLS = Path(__file__).parent / "tools"
+_REAL_PATH = os.environ["PATH"]  # at import, before conftest.py hides the schedulers
 AWKWARD_NAME = 'my 100% $hop\'s "data" & Ünï'
 
 _AGENT = """
@@ -70,7 +71,7 @@ class Machine:
         self.backend = backend
         self._agent = subprocess.Popen(
             [*wrapper, sys.executable, "-c", _AGENT],
-            env={**os.environ, "PATH": path or os.environ["PATH"]},
+            env={**os.environ, "PATH": path or _REAL_PATH},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
