@@ -82,16 +82,13 @@ class JobHistory(NamedTuple):
     last_run: Run | None = None  # the last whole run that has ended; it sets health
     running: Run | None = None
     recent: tuple[Run, ...] = ()  # whole runs that have ended, newest first
-    last_scheduled_start: datetime | None = None
 
 
 def job_history(layout: Layout, job: str) -> JobHistory:
-    counters = _query(
-        layout, "SELECT run_count, error_count, last_scheduled_start FROM jobs WHERE job = ?", job
-    )
+    counters = _query(layout, "SELECT run_count, error_count FROM jobs WHERE job = ?", job)
     if not counters:
         return JobHistory()
-    run_count, error_count, scheduled_at = counters[0]
+    run_count, error_count = counters[0]
     unended = _runs(layout, "job = ? AND status = ?", NO_LIMIT, job, RUNNING)
     whole = _runs(layout, "job = ? AND whole AND status != ?", RECENT_RUNS + 1, job, SKIPPED)
     recent = tuple(run for run in whole if run.status != RUNNING)[:RECENT_RUNS]
@@ -101,7 +98,6 @@ def job_history(layout: Layout, job: str) -> JobHistory:
         recent[0] if recent else None,
         next((run for run in unended if run.status == RUNNING), None),
         recent,
-        scheduled_at and _moment(scheduled_at),
     )
 
 
@@ -181,7 +177,8 @@ def _as_stored(row: tuple[Any, ...]) -> Run:
 
 def _query(layout: Layout, sql: str, *values: object) -> list[tuple[Any, ...]]:
     """A damaged file reads as empty; the next run sets it aside."""
-    if not os.path.isfile(history_path(layout)):
+    is_shut = os.path.isdir(layout.state_dir) and not os.access(layout.state_dir, os.X_OK)
+    if not (is_shut or os.path.isfile(history_path(layout))):
         return []
     try:
         with closing(open_history(layout)) as database:
@@ -189,7 +186,9 @@ def _query(layout: Layout, sql: str, *values: object) -> list[tuple[Any, ...]]:
     except (Error, UnicodeDecodeError) as error:
         if is_damage(error):
             return []
-        raise OndatraError(f"Cannot read {history_path(layout)}: {error}.", "Check the file.") from error
+        raise OndatraError(
+            f"Cannot read {history_path(layout)}: {error}.", "Check its permissions."
+        ) from error
 
 
 def _moment(seconds: float) -> datetime:

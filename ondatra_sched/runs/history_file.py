@@ -34,7 +34,7 @@ KILLED = "The run was killed, or the machine stopped."
 SCHEMA = (
     """CREATE TABLE jobs (
         job TEXT PRIMARY KEY, run_count INTEGER NOT NULL DEFAULT 0, error_count INTEGER NOT NULL DEFAULT 0,
-        last_scheduled_start REAL, alerted INTEGER NOT NULL DEFAULT 0) WITHOUT ROWID""",
+        alerted INTEGER NOT NULL DEFAULT 0) WITHOUT ROWID""",
     """CREATE TABLE runs (
         id INTEGER PRIMARY KEY, job TEXT NOT NULL, trigger TEXT NOT NULL, status TEXT NOT NULL,
         started_at REAL NOT NULL, finished_at REAL, error TEXT, attempt INTEGER NOT NULL,

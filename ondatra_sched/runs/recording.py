@@ -3,7 +3,7 @@
 import os
 
 from ondatra_sched import TYPE_CHECKING
-from ondatra_sched.runs.history_file import ERRORS, INTERRUPTED, KILLED, RUNNING, SCHEDULE, SKIPPED
+from ondatra_sched.runs.history_file import ERRORS, INTERRUPTED, KILLED, RUNNING, SKIPPED
 from ondatra_sched.runs.history_writer import HistoryWriter, storable
 from ondatra_sched.runs.outcome import MAX_ERROR_CHARACTERS, Outcome, Start, shortened
 
@@ -76,11 +76,7 @@ class Recording:
         start = self.start
         database.execute("INSERT OR IGNORE INTO jobs (job) VALUES (?)", (start.job,))
         if counts:
-            database.execute(
-                "UPDATE jobs SET run_count = run_count + 1, "
-                "last_scheduled_start = coalesce(?, last_scheduled_start) WHERE job = ?",
-                (start.at if start.trigger == SCHEDULE else None, start.job),
-            )
+            database.execute("UPDATE jobs SET run_count = run_count + 1 WHERE job = ?", (start.job,))
         return database.execute(
             "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, NULL, NULL, ?, ?, ?, ?, 0)",
             (

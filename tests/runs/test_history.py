@@ -45,7 +45,6 @@ def test_only_a_whole_run_is_the_last_run(project):
     new_recording(project).end(Outcome("skipped"))
     found = history.job_history(project.layout, "pipeline")
     assert (found.last_run.status, found.run_count) == ("failed", 2)
-    assert found.last_scheduled_start == found.last_run.started_at
 
 
 def test_a_run_is_running_only_while_its_lock_is_held(project):
