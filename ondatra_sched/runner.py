@@ -218,6 +218,9 @@ class Tick(Runner):
         if firing.sync_is_due() and not self._sync():
             return 0
         self._trigger = firing.take_trigger()
+        if firing.is_served:
+            self.transcript.note("the queued run has served this trigger too")
+            return 0
         if firing.is_extra():
             Recording(self.history, self.new_start()).end(Outcome(SKIPPED))
             self.transcript.note("dropped a firing on a day that is not in the schedule")
@@ -276,14 +279,11 @@ class Tick(Runner):
         from ondatra_sched.jobs.check import check_job
         from ondatra_sched.schedule.sync import sync_after_save
 
-        try:
-            for line in sync_after_save(self.layout, check_job):
-                self.transcript.note(line)
-            # This very job may be one that the file no longer has.
-            return not self._firing.is_watcher and self.job in (PIPELINE, *self.settings().jobs)
-        except OndatraError as error:
-            self.transcript.note(f"the jobs were not synced: {error}")
-            return not self._firing.is_watcher
+        is_watcher = self._firing.is_watcher
+        is_synced = sync_after_save(self.layout, check_job, self.transcript.note, is_watcher=is_watcher)
+        # This very job may be one that the file no longer has.
+        is_dropped = is_synced and self.job != PIPELINE and self.job not in self._best_settings().jobs
+        return not (is_watcher or is_dropped)
 
     def _best_settings(self) -> Settings:
         try:

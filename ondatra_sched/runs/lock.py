@@ -49,6 +49,10 @@ class Lock:
         """A command that changes nothing need not create the file: nobody holds what is not there."""
         return os.path.exists(self._path)
 
+    def is_held_by_another(self) -> bool:
+        with self:
+            return self.was_ever_taken() and not self.try_acquire()
+
     def try_acquire(self) -> bool:
         if self._descriptor is not None:
             return True
@@ -63,10 +67,10 @@ class Lock:
                 if self._descriptor is None:
                     os.close(descriptor)
         except OSError as error:
-            raise OndatraError(
-                f"Cannot lock {self._path}: {error.strerror}.",
-                "Check that its disk has room, and that this user may write to the folder.",
-            ) from error
+            hint = "Check that its disk has room, and that this user may write to the folder."
+            if isinstance(error, PermissionError):
+                hint = f"If another user has run here, as with sudo, chown -R {self._layout.state_dir}."
+            raise OndatraError(f"Cannot lock {self._path}: {error.strerror}.", hint) from error
         return True
 
     def acquire(self, patience: float = float("inf")) -> bool:
@@ -109,5 +113,4 @@ def running_lock(layout: Layout, job: str, *, shared: bool = False) -> Lock:
 
 
 def is_running(layout: Layout, job: str) -> bool:
-    with running_lock(layout, job, shared=True) as probe:
-        return probe.was_ever_taken() and not probe.try_acquire()
+    return running_lock(layout, job, shared=True).is_held_by_another()

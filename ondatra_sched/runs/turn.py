@@ -31,6 +31,11 @@ def reading_turn(layout: Layout, note: "Callable[[str], None]") -> Lock:
     return turn
 
 
+def has_tick(layout: Layout, job: str) -> bool:
+    """Whether the OS has started a process for the job, which may still be waiting for its turn."""
+    return job_lock(layout, job, "serving", shared=True).is_held_by_another()
+
+
 class Queue:
     """Of the processes that the OS starts for a job, one works, one waits, and the rest fold into it."""
 

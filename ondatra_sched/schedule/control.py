@@ -7,6 +7,7 @@ from ondatra_sched.errors import WRONG_USAGE, OndatraError
 from ondatra_sched.project.layout import Layout
 from ondatra_sched.project.settings import PIPELINE, load_settings
 from ondatra_sched.runs.lock import is_running
+from ondatra_sched.runs.turn import has_tick
 from ondatra_sched.schedule import health, memory
 from ondatra_sched.schedule.backends import Backends
 from ondatra_sched.schedule.change import change, swap
@@ -19,6 +20,7 @@ from ondatra_sched.schedule.sync import CheckJob, render_job
 from ondatra_sched.schedule.unit import Entry
 
 _HANDOVER_SECONDS = 0.5
+_MOST_STARTS = 10
 
 
 def suspend(layout: Layout, job: str = PIPELINE, force: bool = False) -> Json | None:
@@ -54,7 +56,7 @@ def resume(layout: Layout, job: str, check_job: CheckJob, force: bool = False) -
 
 
 def run_now(layout: Layout, job: str = PIPELINE) -> Json | None:
-    note = follow_move(layout)
+    notes = [note] if (note := follow_move(layout)) else []
     installed = Installed(layout)
     entry = installed.find(job)
     if not entry:
@@ -69,16 +71,19 @@ def run_now(layout: Layout, job: str = PIPELINE) -> Json | None:
     request = memory.REQUEST + job
     try:
         memory.keep(layout, request, time.time())
-        backend.start(unit)
         # The OS ignores a start while the last process is there, and that may have been about to exit.
-        if entry.backend != "crontab" and not _is_taken_up(layout, job):
+        for _ in range(_MOST_STARTS):
             backend.start(unit)
+            if entry.backend == "crontab" or _is_taken_up(layout, job):
+                break
+        else:
+            notes.append(f"The run has not begun yet. If it does not, see {backend.name}'s log.")
     except OSError as error:
         raise file_error(error) from error
     except OndatraError:
         memory.forget(layout, request)
         raise
-    return {**_named(installed, job), "queued": queued, "notes": [note] if note else []}
+    return {**_named(installed, job), "queued": queued, "notes": notes}
 
 
 def remove(layout: Layout, job: str = PIPELINE, everything: bool = False, force: bool = False) -> Json | None:
@@ -139,7 +144,7 @@ def _is_taken_up(layout: Layout, job: str) -> bool:
     deadline = time.monotonic() + _HANDOVER_SECONDS
     while memory.recall(layout, memory.REQUEST + job) and not is_running(layout, job):
         if time.monotonic() > deadline:
-            return False
+            return has_tick(layout, job)  # between retries, say; it looks for requests before it exits
         time.sleep(0.01)
     return True
 

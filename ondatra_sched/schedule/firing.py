@@ -77,12 +77,13 @@ class Firing:
         self.job = job
         self.is_watcher = job == WATCHER
         self.trigger = "schedule"
+        self.is_served = False  # by a run that began after its slot
         self.notes: list[str] = []
         self._project_id = project_id
         self._inode = inode
         self._root = root
         self._guard = guard
-        self._began = time.time()
+        self._started = self._began = time.time()  # the process, and its last run
         # Taken now, since a repair writes the plist anew.
         self._plist = stamp(launchd_file(project_id, job, ".plist")) if guard else None
 
@@ -120,8 +121,10 @@ class Firing:
         """Manual after `schedule run`; queued if the OS held this slot back until the last run had ended."""
         if self._take_request():
             self.trigger = "manual"
-        elif memory.recall(self.layout, memory.OVERRAN + self.job) == self._began // 60:
-            self.trigger = "queued"
+            return self.trigger
+        minute, is_served = memory.recall_pair(self.layout, memory.OVERRAN + self.job)
+        if minute == self._started // 60 and memory.forget(self.layout, memory.OVERRAN + self.job):
+            self.trigger, self.is_served = "queued", bool(is_served)
         return self.trigger
 
     def is_extra(self) -> bool:
@@ -151,19 +154,25 @@ class Firing:
         if self._take_request():
             return True
         now = time.time()
-        if now // 60 == self._began // 60:
+        if now // 60 == self._started // 60:
             return False
-        # A systemd timer fires again after a run that it started itself; launchd does after any.
-        drops_slots = self.backend == "schtasks" or (self.backend, self.trigger) == ("systemd", "manual")
         try:
-            memory.keep(self.layout, memory.OVERRAN + self.job, now // 60)
-            if not drops_slots:
-                return False
-            from ondatra_sched.schedule.slots import was_slot_dropped
-
-            return was_slot_dropped(self.backend, self._project_id, self.job, self._began, now)
+            if self.backend == "schtasks":  # drops every slot that comes meanwhile
+                return self._count_slots(self._began, now) > 0
+            # The others fire again for them, though systemd merges the first into a run started by hand.
+            merged = int((self.backend, self.trigger) == ("systemd", "manual"))
+            is_fresh = now // 60 == self._began // 60
+            is_served = is_fresh and self._count_slots(self._started, now) > merged
+            memory.keep(self.layout, memory.OVERRAN + self.job, (int(now // 60), is_served))
+            # A surplus run is harmless where a lost one is not, so this looks at the last run alone.
+            return bool(merged) and not is_fresh and self._count_slots(self._began, now) == 1
         except (OndatraError, OSError):  # the run is over, and the next slot will come
             return False
+
+    def _count_slots(self, after: float, until: float) -> int:
+        from ondatra_sched.schedule.slots import count_installed_slots
+
+        return count_installed_slots(self.backend, self._project_id, self.job, after, until)
 
     def _take_request(self) -> bool:
         return memory.forget(self.layout, memory.REQUEST + self.job)

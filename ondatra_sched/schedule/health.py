@@ -11,6 +11,7 @@ from ondatra_sched.project.stamps import stamp
 from ondatra_sched.runs.history import JobHistory
 from ondatra_sched.runs.history_file import ERRORS
 from ondatra_sched.runs.transcript import duration
+from ondatra_sched.runs.turn import has_tick
 from ondatra_sched.schedule import memory
 from ondatra_sched.schedule.backend import Backend
 from ondatra_sched.schedule.firing import FORMAT
@@ -67,13 +68,13 @@ def run_problems(entry: Entry, backend: Backend, home: Layout, history: JobHisto
     last = history.last_run
     if last and last.status in ERRORS:
         what = {"failed": "failed", "timeout": "timed out"}.get(last.status, "was interrupted")
-        cause = (last.error or "no reason given").partition("\n")[0].rstrip(".")
+        cause = (last.error or "no reason given").partition("\n")[0].rstrip(".!")
         yield f"The last run {what}: {cause}. {see_log}, mend the cause, then run {command('run', job)}."
     if running := history.running:
         age = backend.now - running.started_at.timestamp()
         if age > _timeout(home, job):
             yield f"A run seems hung: it began {duration(age)} ago. {see_log}, and end process {running.pid}."
-    elif entry.active and (slot := _missed_slot(entry.unit, backend, history)):
+    elif entry.active and (slot := _missed_slot(entry.unit, backend, history)) and not has_tick(home, job):
         yield (
             f"A run is overdue: none began at {backend.zone.moment(slot):%Y-%m-%d %H:%M}. "
             f"Start one with {command('schedule run', job)}; if none begins, see {backend.name}'s log."
@@ -83,7 +84,7 @@ def run_problems(entry: Entry, backend: Backend, home: Layout, history: JobHisto
 def sync_problems(home: Layout, backend: Backend, watcher: Entry | None) -> Iterator[str]:
     synced, error = memory.recall_pair(home, memory.SYNCED)
     fix = "Run `ondatrasql schedule sync`."
-    if error and synced == stamp(home.settings_file):
+    if error and synced in (stamp(home.settings_file), memory.TRY_AGAIN):
         yield f"{SETTINGS_FILE} was not applied: {error} Then run `ondatrasql schedule sync`."
     if backend.has_watcher and not backend.problems() and not (watcher and watcher.active):
         yield f"Nothing watches {SETTINGS_FILE}, so a save waits for the next tick. {fix}"
@@ -95,9 +96,12 @@ def _missed_slot(unit: Unit, backend: Backend, history: JobHistory) -> int | Non
     last = history.last_run
     ended = last.finished_at.timestamp() if last and last.finished_at else 0
     since = max(unit.since, ended, last.started_at.timestamp() if last else 0)
-    if not unit.cron or backend.now - since < GRACE_SECONDS:
+    if backend.now - since < GRACE_SECONDS:
         return None
-    slot = next(upcoming(parse_cron(unit.cron), since, backend.zone))
+    try:
+        slot = next(upcoming(parse_cron(unit.cron), since, backend.zone))
+    except OndatraError:  # the unit was edited, which is a problem of its own
+        return None
     return slot if backend.now - slot > GRACE_SECONDS else None
 
 

@@ -6,14 +6,15 @@ import os
 from ondatra_sched.project.layout import Layout
 
 HOME = "home"  # (root, inode) as the units have them
-SYNCED = "synced"  # (stamp of ondatra.toml at the last sync, its error or "")
+SYNCED = "synced"  # (stamp of ondatra.toml at the last sync or TRY_AGAIN, its error or "")
 MARK = "mark."  # + job: SUSPENDED or REMOVED, which outlives the job's entry in ondatra.toml
 REQUEST = "request."  # + job: `schedule run` asked for a run that has not begun
-OVERRAN = "overran."  # + job: the minute in which a run ended, if it began in an earlier one
+OVERRAN = "overran."  # + job: (the minute in which a long tick ended, whether it served every slot)
 FIRED = "fired."  # + job: when launchd last started it for a real slot
 
 SUSPENDED = "suspended"
 REMOVED = "removed"
+TRY_AGAIN = "again"  # equal to no stamp, so the sync stays due
 
 
 def path_of(layout: Layout, name: str) -> str:

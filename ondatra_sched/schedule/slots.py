@@ -13,10 +13,9 @@ def count_slots(cron: str, after: float, until: float) -> int:
     return sum(slot <= until for slot in islice(upcoming(parse_cron(cron), after, system_zone()), 2))
 
 
-def was_slot_dropped(backend: str, project_id: str, job: str, began: float, now: float) -> bool:
+def count_installed_slots(backend: str, project_id: str, job: str, after: float, until: float) -> int:
+    """The same for a unit, which has none once it is suspended or removed."""
     for entry in Backends()[backend].read(project_id):
         if entry.unit.job == job and entry.unit.cron and entry.active:
-            slots = count_slots(entry.unit.cron, max(began, entry.unit.since), now)
-            # systemd merges the first into the run in progress, and fires for a second by itself.
-            return slots == 1 if backend == "systemd" else slots > 0
-    return False
+            return count_slots(entry.unit.cron, max(after, entry.unit.since), until)
+    return 0

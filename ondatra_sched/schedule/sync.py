@@ -18,10 +18,12 @@ from ondatra_sched.schedule.installed import Installed, changing
 from ondatra_sched.schedule.unit import Entry
 
 CheckJob = Callable[[Settings, Job], object]  # raises an OndatraError for a job that cannot run
+Note = Callable[[str], None]
 
 SETTLE_SECONDS = 2.0
 CHANGES = ("added", "rescheduled", "repaired", "removed")
 _LONGEST_WAIT_SECONDS = 60.0
+_WATCHER_PAUSES = (2, 2, 4, 4, 8, 10, 15, 15)  # seconds between tries; after these, it is up to the ticks
 
 
 def sync(
@@ -46,9 +48,35 @@ def sync(
     return {**plan.summary, "dry_run": False, "notes": notes}
 
 
-def sync_after_save(layout: Layout, check_job: CheckJob) -> list[str]:
-    """For the watcher and for ticks. Returns a line for each change."""
-    lines = []
+def sync_after_save(layout: Layout, check_job: CheckJob, note: Note, *, is_watcher: bool) -> bool:
+    """A tick tries once; the watcher goes on for a minute, since a script may be saved after the file.
+
+    Returns whether it went well.
+    """
+    for pause in (*(_WATCHER_PAUSES if is_watcher else ()), 0):
+        known = memory.recall_pair(layout, memory.SYNCED)
+        try:
+            _sync_saves(layout, check_job, note)
+            return True
+        except OndatraError as error:
+            if known != (memory.TRY_AGAIN, _in_one_line(error)):
+                note(f"the jobs were not synced: {error}")
+        if not _is_due_after(layout, pause):
+            break
+    return False
+
+
+def _is_due_after(layout: Layout, pause: float) -> bool:
+    """A save cuts the pause short. So does removal, which leaves no process behind."""
+    seen, deadline = stamp(layout.settings_file), time.monotonic() + pause
+    while sync_is_due(layout) and memory.recall(layout, memory.HOME):
+        if time.monotonic() >= deadline or stamp(layout.settings_file) != seen:
+            return True
+        time.sleep(0.1)
+    return False
+
+
+def _sync_saves(layout: Layout, check_job: CheckJob, note: Note) -> None:
     deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
     while sync_is_due(layout) and _has_settled(layout, deadline):  # a save in mid-sync starts no watcher
         with changing(layout) as installed:
@@ -62,8 +90,9 @@ def sync_after_save(layout: Layout, check_job: CheckJob) -> list[str]:
                 if stamp(layout.settings_file) == seen:
                     raise
                 continue
-        lines += [f"{what} job {job}" for what in CHANGES for job in summary[what]]
-    return lines
+        for what in CHANGES:
+            for job in summary[what]:
+                note(f"{what} job {job}")
 
 
 def render_job(installed: Installed, backend: Backend, job: Job, *, suspended: bool) -> Entry:
@@ -132,10 +161,25 @@ def _apply(
             )
     except OndatraError as error:
         if installed.entries and asked in (None, installed.backend_name()):
-            memory.keep(layout, memory.SYNCED, (seen, f"{error.message} {error.hint}"))
+            failed = seen if _needs_a_save(layout) else memory.TRY_AGAIN
+            memory.keep(layout, memory.SYNCED, (failed, _in_one_line(error)))
         raise
     memory.keep(layout, memory.SYNCED, (seen, ""))
     return plan, notes
+
+
+def _needs_a_save(layout: Layout) -> bool:
+    """Whether the file itself is at fault. A script, `.env` or the scheduler may come right without one."""
+    try:
+        for job in load_settings(layout).jobs.values():
+            parse_cron(job.cron)
+    except OndatraError:
+        return True
+    return not os.path.exists(layout.settings_file)
+
+
+def _in_one_line(error: OndatraError) -> str:
+    return f"{error.message} {error.hint}".rstrip()
 
 
 def _has_settled(layout: Layout, deadline: float) -> bool:

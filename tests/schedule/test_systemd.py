@@ -37,21 +37,23 @@ def test_the_timer_fires_and_removal_in_mid_run_leaves_nothing(systemd, shop):
     assert "main.answer" in systemd.call("journalctl", "--identifier", "ondatrasql").stdout
 
 
-def test_a_slot_in_mid_run_is_queued(systemd, tmp_path):
+def test_a_slot_in_mid_run_is_queued_and_folds_with_other_triggers(systemd, tmp_path):
     """The timer fires again by itself, unless its slot was merged into a run started by hand."""
-    by_timer, by_hand = Folder(tmp_path / "timer"), Folder(tmp_path / "hand")
-    wait_until(lambda: datetime.now().second < 45)
-    for project in (by_timer, by_hand):
+    by_timer, by_hand, asked_too = projects = [Folder(tmp_path / name) for name in ("a", "b", "c")]
+    slot = datetime.now() + timedelta(seconds=90)  # one slot, at least half a minute away
+    for project in projects:
         project.write("models/gated.py", GATED_SOURCE)
-        unit = systemd.install(project, "* * * * *")["unit"]
-        if project is by_timer:  # a missed slot starts it at once
+        unit = systemd.install(project, f"{slot.minute} * * * *")["unit"]
+        if project is not by_hand:  # a missed slot starts it at once
             miss_a_slot(systemd, unit)
     systemd.schedule(by_hand, "run")
-    wait_until(lambda: all((project.root / "entered").exists() for project in (by_timer, by_hand)))
-    minute = datetime.now().minute
-    wait_until(lambda: datetime.now().minute != minute and datetime.now().second > 2, 70)
-    for project, first in ((by_timer, "schedule"), (by_hand, "manual")):
+    wait_until(lambda: all((project.root / "entered").exists() for project in projects))
+    systemd.schedule(asked_too, "run")
+    wait_until(lambda: datetime.now() > slot.replace(second=3), 100)
+    for project in projects:
         project.write("gate", "")
+    wait_until(lambda: "has served this trigger too" in asked_too.cli("logs").stdout)
+    for project, first in ((by_timer, "schedule"), (by_hand, "manual"), (asked_too, "schedule")):
         assert [run.trigger for run in ended_runs(project, 2)] == [first, "queued"]
 
 
@@ -214,3 +216,13 @@ def test_a_broken_crontab_does_not_stop_systemd(systemd, shop, tmp_path):
     assert systemd.install(shop, env=env)["healthy"]
     systemd.schedule(shop, "remove", env=env)
     assert systemd.json(None, "list", env=env) == []
+
+
+def test_a_start_that_the_manager_ignores_is_repeated(systemd, shop, tmp_path):
+    """As it does for as long as the last tick takes to exit."""
+    ignore_thrice = """[ "$2" = start ] && echo >>"$0.log" && [ $(wc -l <"$0.log") -le 3 ] && exit
+        exec /bin/systemctl "$@"
+    """
+    systemd.install(shop)
+    systemd.schedule(shop, "run", env=with_program(tmp_path, "systemctl", ignore_thrice))
+    assert ended_runs(shop)[0].status == "ok"
