@@ -1,6 +1,7 @@
 """The `ondatrasql` command. Each subcommand is a module with an `app`, imported only when needed."""
 
 from importlib import import_module
+from itertools import pairwise
 from typing import Annotated, Any
 
 import typer
@@ -9,10 +10,11 @@ from typer.core import TyperGroup
 from ondatra_sched import __version__
 from ondatra_sched.cli.options import ProjectOption
 from ondatra_sched.errors import WRONG_USAGE, OndatraError, nearest_hint
-from ondatra_sched.runs.console import print_error
+from ondatra_sched.runs.console import print_error, print_json
 from ondatra_sched.warehouse.interrupting import prompt_ctrl_c
 
 COMMANDS = ("init", "run", "schedule", "history", "logs", "sql", "graph", "verify", "connections")
+_OF_MODELS = ("run", "verify")
 
 
 class LazyCommands(TyperGroup):
@@ -28,6 +30,24 @@ class LazyCommands(TyperGroup):
         command = typer.main.get_command(import_module(f"ondatra_sched.cli.{cmd_name}").app)
         command.name = cmd_name
         return command
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        ctx.meta["json"] = not {"--json", "--format=json"}.isdisjoint(args) or (
+            "--format",
+            "json",
+        ) in pairwise(args)
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        """Where JSON was asked for, an error gives its one value too."""
+        try:
+            return super().invoke(ctx)
+        except (OndatraError, OSError, typer.TyperException) as error:
+            if ctx.meta["json"] and not isinstance(error, BrokenPipeError):
+                text = error.format_message() if isinstance(error, typer.TyperException) else str(error)
+                models: dict[str, object] = {"models": []} if ctx.invoked_subcommand in _OF_MODELS else {}
+                print_json({"status": "failed", **models, "error": text})
+            raise
 
 
 app = typer.Typer(cls=LazyCommands, no_args_is_help=True, pretty_exceptions_enable=False)

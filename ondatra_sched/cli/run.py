@@ -10,14 +10,12 @@ import typer
 
 from ondatra_sched.cli.options import JobOption, JsonOption, ProjectOption, QuietOption
 from ondatra_sched.cli.progress import screen_outlet
-from ondatra_sched.errors import WRONG_USAGE, OndatraError
 from ondatra_sched.project.layout import find_layout
 from ondatra_sched.project.settings import PIPELINE
 from ondatra_sched.runner import Runner, request_for
 from ondatra_sched.runs import report
 from ondatra_sched.runs.console import print_json, warn
 from ondatra_sched.runs.history_file import FAILED
-from ondatra_sched.runs.outcome import Outcome
 from ondatra_sched.runs.outlet import PlainOutlet
 
 app = typer.Typer(add_completion=False)
@@ -49,13 +47,8 @@ def run(
     request = request_for(job, models or (), full, reset or (), dry_run)
     outlet = PlainOutlet(report=False, notes=not quiet) if as_json or quiet else screen_outlet()
     runner = Runner(find_layout(project), job, outlet, request, os._exit)
-    try:
-        with _stdout_kept_clear() if as_json else nullcontext():
-            outcome = runner.run()
-    except OndatraError as error:
-        if as_json and error.exit_code != WRONG_USAGE:
-            print_json(Outcome(FAILED, str(error)).as_json())
-        raise
+    with _stdout_kept_clear() if as_json else nullcontext():
+        outcome = runner.run()
     if as_json:
         print_json(outcome.as_json())
     elif quiet and outcome.status == FAILED and any(m.action == report.FAILED for m in outcome.models):

@@ -8,7 +8,7 @@ import typer
 from typer.core import TyperGroup
 
 from ondatra_sched.cli import schedule_text as text
-from ondatra_sched.cli.options import JobOption, JsonOption, ProjectOption, QuietOption
+from ondatra_sched.cli.options import JOB, JobOption, JsonOption, ProjectOption, QuietOption
 from ondatra_sched.errors import WRONG_USAGE, OndatraError, nearest_hint
 from ondatra_sched.project.layout import SETTINGS_FILE, Layout, find_layout
 from ondatra_sched.project.settings import PIPELINE, Job, Settings
@@ -114,7 +114,7 @@ def remove(
         bool, typer.Option("--all", help="The pipeline's schedule and every job's.")
     ] = False,
     force: ForceOption = False,
-    job: JobOption = "",
+    job: Annotated[str | None, JOB] = None,
     as_json: JsonOption = False,
     quiet: QuietOption = False,
     project: ProjectOption = None,
@@ -128,7 +128,7 @@ def remove(
     if everything and job:
         raise OndatraError("--all and --job contradict each other.", "Give one of them.", WRONG_USAGE)
     if project_id is not None:
-        removed = control.remove_by_id(project_id, job or None, force)
+        removed = control.remove_by_id(project_id, job, force)
         _show(removed, text.removed, as_json, quiet, lambda: f"No such schedule has the id {project_id}.")
         return
     layout = find_layout(project)
@@ -190,7 +190,7 @@ def run(
 
 
 @app.command("list")
-def list_all(as_json: JsonOption = False, quiet: QuietOption = False) -> None:
+def list_all(as_json: JsonOption = False, quiet: QuietOption = False, project: ProjectOption = None) -> None:
     """List every schedule of this user, from any folder.
 
     Example: ondatrasql schedule list
@@ -233,9 +233,9 @@ def _check_job(settings: Settings, job: Job) -> object:
 
 def _absence(layout: Layout, job: str) -> Callable[[], str]:
     def explain() -> str:
-        from ondatra_sched.schedule.status import scheduled_jobs
+        from ondatra_sched.schedule.status import why_absent
 
-        return text.absent(layout.name, job, scheduled_jobs(layout))
+        return text.absent(layout.name, job, why_absent(layout, job))
 
     return explain
 

@@ -44,15 +44,8 @@ def dry_run(found: Json) -> str:
     return "\n".join(["Dry run: nothing was written", *_block(rows), *files])
 
 
-def absent(project: str, job: str, scheduled: list[str]) -> str:
-    lines = [f"No schedule for {_subject({'project': project, 'job': job})}"]
-    if scheduled:
-        lines.append(f"Scheduled here: {', '.join(scheduled)}. Pick one with --job NAME.")
-    elif job == PIPELINE:
-        lines.append('Install one, as in: ondatrasql schedule "*/5 * * * *"')
-    else:
-        lines.append("`ondatrasql schedule sync` installs the jobs of ondatra.toml.")
-    return "\n".join(lines)
+def absent(project: str, job: str, advice: list[str]) -> str:
+    return "\n".join([f"No schedule for {_subject({'project': project, 'job': job})}", *advice])
 
 
 def removed(found: Json) -> str:

@@ -52,9 +52,13 @@ def is_root(folder: str) -> bool:
 
 def find_layout(named: "str | None" = None) -> Layout:
     """The project in the folder `named`, or else the nearest at or above the working directory."""
-    start = os.path.realpath(named or os.curdir)
-    folder = start
+    try:
+        start = folder = os.path.realpath(named or os.curdir)
+    except FileNotFoundError:
+        raise OndatraError("The working directory has been deleted.", "Change to another.") from None
     while not is_root(folder):
+        if os.path.isdir(folder) and not os.access(folder, os.X_OK):
+            raise OndatraError(f"This user may not look into {folder}.", "Check its permissions.")
         parent = os.path.dirname(folder)
         if named or parent == folder:
             raise OndatraError(

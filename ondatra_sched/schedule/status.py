@@ -7,10 +7,10 @@ from typing import Any
 from ondatra_sched.cron.describe import describe
 from ondatra_sched.cron.parse import parse_cron
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.project.layout import Layout
+from ondatra_sched.project.layout import SETTINGS_FILE, Layout
 from ondatra_sched.project.settings import PIPELINE, load_settings
 from ondatra_sched.runs.history import JobHistory, Run, job_history, job_names
-from ondatra_sched.schedule import health
+from ondatra_sched.schedule import health, memory
 from ondatra_sched.schedule.backends import Backends
 from ondatra_sched.schedule.firing import WATCHER
 from ondatra_sched.schedule.identity import holds
@@ -55,14 +55,32 @@ def list_schedules() -> list[Json]:
     return [_report(backends, entry, watchers.get(entry.unit.project_id), None) for entry in jobs]
 
 
-def scheduled_jobs(layout: Layout) -> list[str]:
-    return sorted(Installed(layout).jobs)
+def why_absent(layout: Layout, job: str) -> list[str]:
+    """What to do about a job that has no schedule."""
+    advice = []
+    if job == PIPELINE:
+        advice.append('Install one, as in: ondatrasql schedule "*/5 * * * *"')
+    else:
+        try:
+            load_settings(layout).job(job)
+            if memory.mark_of(layout, job) == memory.REMOVED:
+                advice.append(f"It was removed; {health.command('schedule resume', job)} brings it back.")
+            else:
+                advice.append(f"`ondatrasql schedule sync` installs the jobs of {SETTINGS_FILE}.")
+        except OndatraError as error:
+            advice.append(str(error))
+    if scheduled := sorted(Installed(layout).jobs):
+        advice.append(f"Scheduled here: {', '.join(scheduled)}. Pick one with --job NAME.")
+    return advice
 
 
 def job_states(layout: Layout) -> list[Json]:
     """A row for each job that is scheduled, is in `ondatra.toml` or has ever run."""
     installed = Installed(layout)
-    written = {name: job.cron for name, job in load_settings(layout).jobs.items()}
+    try:
+        written = {name: job.cron for name, job in load_settings(layout).jobs.items()}
+    except OndatraError:  # what is installed still runs, or fails, and that is worth seeing
+        written = {}
     rows = []
     for job in dict.fromkeys((PIPELINE, *written, *installed.jobs, *job_names(layout))):
         entry = installed.jobs.get(job)

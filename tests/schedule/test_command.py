@@ -36,6 +36,7 @@ def test_a_dry_run_renders_any_backend_in_tz_and_writes_nothing(shop, private_ho
         (["remov"], "Did you mean remove?"),
         (["--dry-run"], "need a cron expression"),
         (["@daily", "--job", "report"], "is set in ondatra.toml"),
+        (["remove", "--job", ""], "empty name"),
         (["remove", "*"], "not a project id"),
     ],
 )
@@ -86,3 +87,7 @@ def test_a_firing_imports_nothing_heavy():
     imported = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.split()
     assert "ondatra_sched.schedule.firing" in imported
     assert [name for name in imported if not name.startswith("ondatra_sched")] == []
+
+
+def test_list_takes_a_project_like_every_command(shop):
+    assert shop.cli("schedule", "list", "--project", shop.root, "--json").stdout == "[]\n"

@@ -7,9 +7,11 @@ import time
 
 import pytest
 
+from ondatra_sched.runs.lock import warehouse_lock
 from ondatra_sched.schedule import control
 from ondatra_sched.schedule.install import install
 from ondatra_sched.schedule.status import job_states, status
+from tests.runs.ticks import open_gate, start, timer_argv
 from tests.schedule.machines import GATED_SOURCE, wait_until
 from tests.support import PROGRAM
 
@@ -81,3 +83,23 @@ def test_install_names_what_a_timer_will_lack(shop):
     assert "this shell's IN_SHELL, TOKEN. Put them in .env" in done.stderr
     assert "not TZ=Pacific/Chatham" in done.stderr
     assert "hunter22" not in done.stdout + done.stderr
+
+
+def test_a_tick_that_waits_for_its_turn_is_not_overdue(shop):
+    with warehouse_lock(shop.layout) as turn:
+        turn.acquire()
+        tick = start(shop, *timer_argv(shop))
+        assert "waiting" in tick.stderr.readline()
+        assert problems(shop, later=600) == []
+    assert open_gate(shop, tick) == [0]
+
+
+def test_a_cron_that_was_edited_away_is_a_problem_and_no_error(shop, schtasks):
+    (task,) = (schtasks.home / "Tasks").iterdir()
+    task.write_text(task.read_text("utf-16").replace("*/5 * * * *", "often"), "utf-16")
+    assert "was edited" in problems(shop, later=600)[0]
+
+
+def test_the_table_of_jobs_outlasts_a_mistake_in_one(shop):
+    shop.write("ondatra.toml", "[jobs.half]\n")
+    assert [(row["job"], row["status"]) for row in job_states(shop.layout)] == [("pipeline", "active")]

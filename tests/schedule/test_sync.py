@@ -2,7 +2,8 @@
 
 import time
 
-from tests.schedule.machines import wait_until, write_program
+from ondatra_sched.schedule.firing import sync_is_due
+from tests.schedule.machines import ended_runs, wait_until, write_program
 from tests.support import PROGRAM
 
 
@@ -54,6 +55,8 @@ def test_sync_says_what_it_does_and_marks_outlive_the_entry(systemd, shop):
     assert sync()["added"] == ["a", "b", "c"]
     systemd.schedule(shop, "suspend", "--job", "a")
     systemd.schedule(shop, "remove", "--job", "b")
+    assert "`ondatrasql schedule resume --job b`" in systemd.schedule(shop, "--job", "b", code=1).stdout
+    assert "no job named 'z'" in systemd.schedule(shop, "--job", "z", code=1).stdout
 
     save(jobs(c="0 5 1 1 *"))
     assert sync() == {"rescheduled": ["c"], "removed": ["a"]}
@@ -84,3 +87,32 @@ def test_a_hundred_jobs_take_one_reload(systemd, shop, tmp_path):
     systemd.schedule(shop, "sync", env={"PATH": f"{spy}:/usr/bin:/bin"})
     assert len(timers(systemd)) == 100
     assert (spy / "systemctl.log").read_text().split().count("daemon-reload") == 1
+
+
+def test_a_script_saved_after_the_file_is_picked_up(systemd, shop):
+    systemd.install(shop)
+    shop.write("ondatra.toml", '[jobs.late]\ncron = "@yearly"\nscript = "late.sql"\n')
+    wait_until(lambda: "late.sql of job late is not there" in shop.cli("logs").stdout)
+    shop.write("late.sql", "SELECT 1")
+    wait_until(lambda: "added job late" in shop.cli("logs").stdout)
+    assert (timers(systemd), systemd.json(shop)["problems"]) == (["late"], [])
+
+
+def test_ticks_try_a_failed_sync_again_and_log_its_error_once(schtasks, shop):
+    def tick(count):
+        schtasks.schedule(shop, "run")
+        ended_runs(shop, count)
+
+    schtasks.install(shop)
+    shop.write("ondatra.toml", '[jobs.late]\ncron = "@yearly"\nscript = "late.sql"\n')
+    tick(1)
+    tick(2)
+    assert shop.cli("logs").stdout.count("were not synced") == 1
+    assert "was not applied" in schtasks.json(shop, code=1)["problems"][0]
+    shop.write("late.sql", "SELECT 1")
+    tick(3)
+    assert schtasks.json(shop, "--job", "late")["healthy"]
+
+    shop.write("ondatra.toml", jobs(late="never"))
+    tick(4)
+    assert not sync_is_due(shop.layout)  # only a save can mend that
