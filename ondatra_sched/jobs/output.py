@@ -36,6 +36,11 @@ class Draft:
         self.path = output and os.path.join(self._folder, "result" + os.path.splitext(output)[1])
 
     def __enter__(self) -> "Draft":
+        try:
+            if self.path:  # now, so that no statement runs in vain
+                os.makedirs(self._folder, exist_ok=True)
+        except OSError as error:
+            raise unwritable(self._output, error) from error
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -39,6 +39,7 @@ class Transcript(Observer):
 
     def started(self, name: str, reason: str) -> None:
         self._show_skips()
+        self._release_held()  # or a run that hangs in its first model would leave no trace
         place = f"[{len(self.results) + 1}/{self._planned}] " if self._planned else ""
         self._outlet.busy(printable(f"{place}{name}  {reason}".partition("\n")[0]))
 

@@ -148,3 +148,9 @@ def test_another_duckdb_file(project):
     assert run_job(project, "CREATE TABLE t AS SELECT 1", connection="other")["status"] == "ok"
     assert [path.name for path in project.root.glob("*.duckdb")] == ["other.duckdb"]
     assert "ok (DuckDB v" in project.cli("connections").stdout
+
+
+def test_an_output_that_cannot_be_written_is_named_before_anything_runs(shop):
+    shop.write("reports", "a file, not a folder")
+    report = run_job(shop, "DELETE FROM sales; SELECT 1", output="reports/a.csv", transaction=False)
+    assert (f"{shop.root / 'reports' / 'a.csv'}: " in report["error"], len(shop.rows("sales"))) == (True, 8)

@@ -2,7 +2,7 @@ import os
 
 from ondatra_sched.runs import log
 from ondatra_sched.runs.log_reader import LogReader
-from tests.runs.ticks import start, tick
+from tests.runs.ticks import open_gate, start, start_at_gate, tick
 
 
 def write(project, numbers):
@@ -45,3 +45,9 @@ def test_logs_follows_a_tick(project):
             assert "main.a  rebuild" in following.stdout.readline()
         finally:
             following.terminate()
+
+
+def test_a_run_is_in_the_log_before_its_first_model_ends(project):
+    process = start_at_gate(project, "run")
+    logged = project.cli("logs").stdout
+    assert (open_gate(project, process), logged.endswith("manual run\n")) == ([0], True)
