@@ -19,6 +19,10 @@ _REPEATABLE = {
     *("rank", "dense_rank", "rank_dense", "percent_rank", "cume_dist"),
 }
 _REPEATABLE_ON_EXACT_NUMBERS = {"sum", "avg", "mean"}
+_ARITHMETIC = (
+    *("sum", "avg", "mean", "fsum", "favg", "kahan_sum", "product", "stddev", "var_", "variance"),
+    *("corr", "covar_", "regr_", "skewness", "kurtosis"),
+)
 
 
 class Doubt(NamedTuple):
@@ -66,9 +70,8 @@ class Doubts:
     def _is_doubtful(self, node: Tree, depth: int) -> bool:
         name = node.get("function_name", "").lower()
         if node["class"] == "WINDOW" or self._roles.get(name) == AGGREGATE:
-            by_rows = any(node.get(edge, "").endswith("_ROWS") for edge in ("start", "end"))
             is_exact = name in _REPEATABLE_ON_EXACT_NUMBERS and self._is_exact(node["arguments"])
-            return self.rows or by_rows or not (name in _REPEATABLE or is_exact)
+            return self.rows or _counts_rows(node) or not (name in _REPEATABLE or is_exact)
         if node["class"] == "STAR":
             return bool(self.places)
         if node["class"] == "FUNCTION" and node.get("schema") not in (None, "", "main"):
@@ -102,6 +105,16 @@ class Doubts:
             if not is_exact:
                 return False
         return True
+
+
+def follows_order(call: Tree) -> bool:
+    """Whether an aggregate or window may differ by more than rounding when its rows come in another order."""
+    name = call.get("function_name", "").lower()
+    return _counts_rows(call) or not (name in _REPEATABLE or name.startswith(_ARITHMETIC))
+
+
+def _counts_rows(call: Tree) -> bool:
+    return any(call.get(edge, "").endswith("_ROWS") for edge in ("start", "end"))
 
 
 def joins_on_doubt() -> NotIncremental:

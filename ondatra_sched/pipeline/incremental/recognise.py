@@ -77,7 +77,7 @@ class Recogniser:
 
     def _block(self, tree: Tree, ctes: Ctes) -> Block:
         block = Block(tree, is_distinct=_is_distinct(tree))
-        results = [tree["select_list"], tree["having"], tree["qualify"]]
+        results = block.results
         self._expressions([results, tree["group_expressions"]])
         self._from_and_where(tree, ctes, block, JOINED)
         block.windows = of_class(results, "WINDOW")

@@ -7,6 +7,7 @@ from ondatra_sched.pipeline.incremental.combine import combination
 from ondatra_sched.pipeline.incremental.inputs import Inputs, union
 from ondatra_sched.pipeline.incremental.keys import WITHIN, lone_keyed_block, within
 from ondatra_sched.pipeline.incremental.keyset import KeySet
+from ondatra_sched.pipeline.incremental.picks import Picks, unconfined
 from ondatra_sched.pipeline.incremental.scope import Scopes
 from ondatra_sched.pipeline.incremental.shapes import Block, Node, Source, keyed_blocks
 from ondatra_sched.pipeline.incremental.signed import signed_rows
@@ -79,17 +80,19 @@ def _combining(scopes: Scopes, node: Node) -> _Plan | None:
 
 def _recomputing(scopes: Scopes, node: Node, keys_only: bool) -> _Plan:
     inputs, touched = scopes.inputs, Touched(scopes, keys_only)
-    session = inputs.session
+    session, picks = inputs.session, Picks(scopes, touched.certainty)
     if lone := lone_keyed_block(scopes, node):
-        block, sure = lone[0], touched.certainty.sure_keys(*lone)
+        block, sure = lone[0], picks.confining_keys(lone[0], touched.certainty.sure_keys(*lone))
         keys = touched.key_set(block, sure)
         inner = keys.condition([syntax.expression_sql(session, key.inner) for key in sure])
         outer = keys.condition([syntax.expression_sql(session, key.outer) for key in sure if key.outer])
         return _Plan(keys, outer, lambda _: _narrowed(inputs, node, block, inner))
     columns, doubt = scopes.columns(node), touched.certainty.of_result(node)
-    known = [column for position, column in enumerate(columns) if position not in doubt.columns]
-    if not known:
+    if len(doubt.columns) == len(columns):
         raise NotIncremental("no key of its GROUP BY, DISTINCT or window is selected")
+    known = [columns[position] for position in sorted(picks.confining_columns(node) - doubt.columns)]
+    if not known:
+        raise unconfined()
     names = identifiers(column.name for column in columns)
     typed = ", ".join(f"CAST({identifier(name)} AS {kind})" for name, kind in known)
     query = f"SELECT {typed} FROM ({touched.rows(node)}) AS touched({names})"

@@ -49,7 +49,7 @@ class Scope:
         self.types: dict[Place, str] = {}  # of the columns that the select list can see, in order
         self._merged: set[Place] = set()  # the second column of each pair in USING
         source = block.tree["from_table"]
-        for ref in _visible(source):
+        for ref in visible(source):
             self.types |= {
                 (ref["alias"].lower(), name.lower()): kind for name, kind in _columns(scopes, block, ref)
             }
@@ -57,7 +57,7 @@ class Scope:
             if join["join_type"] not in ("SEMI", "ANTI"):
                 self._merged |= {
                     (ref["alias"].lower(), name.lower())
-                    for ref in _visible(join["right"])
+                    for ref in visible(join["right"])
                     for name in join["using_columns"]
                 }
         self._right_using = {
@@ -126,11 +126,11 @@ class Scope:
                 yield replaced.get(place[1]) or (column_ref(place[1]) if is_merged else column_ref(*place))
 
 
-def _visible(ref: Tree) -> Iterator[Tree]:
+def visible(ref: Tree) -> Iterator[Tree]:
     if ref["type"] == "JOIN":
-        yield from _visible(ref["left"])
+        yield from visible(ref["left"])
         if ref["join_type"] not in ("SEMI", "ANTI"):
-            yield from _visible(ref["right"])
+            yield from visible(ref["right"])
     elif ref["type"] != "EMPTY":
         yield ref
 

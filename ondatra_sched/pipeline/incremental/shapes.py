@@ -47,6 +47,11 @@ class Block:
     windows: list[Tree] = field(default_factory=list)
 
     @property
+    def results(self) -> list[Tree | list[Tree] | None]:
+        """Where its aggregates and windows stand."""
+        return [self.tree["select_list"], self.tree["having"], self.tree["qualify"]]
+
+    @property
     def is_keyed(self) -> bool:
         """Whether a row of its result depends on several rows of its FROM clause."""
         return self.is_grouped or self.is_distinct or bool(self.windows)
