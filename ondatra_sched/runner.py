@@ -3,6 +3,7 @@
 On the idle path: whatever only real work needs is imported once there is some.
 """
 
+import sys
 import time
 
 from ondatra_sched import TYPE_CHECKING
@@ -116,8 +117,8 @@ class Runner:
     def found_killed_run(self) -> None:
         """The last run that the OS started never ended."""
 
-    def conclude(self, outcome: Outcome) -> None:
-        """The last word on a run."""
+    def ended_by_force(self, outcome: Outcome) -> None:
+        """The work would not stop, so the process is about to be ended."""
 
     def _turn(self) -> Lock:
         if self.job == PIPELINE:
@@ -154,7 +155,7 @@ class Runner:
 
         def abandon(outcome: Outcome) -> None:
             try:
-                self.conclude(self._close(recording, outcome))
+                self.ended_by_force(self._close(recording, outcome))
             finally:
                 if self.exit_now:
                     self.exit_now(outcome.exit_code)
@@ -206,7 +207,7 @@ class Tick(Runner):
     def __init__(self, firing: Firing, outlet: Outlet, exit_now: "Callable[[int], object]") -> None:
         self._firing = firing
         self._trigger = firing.trigger
-        self._attempt = 1
+        self._attempt = firing.attempt
         super().__init__(firing.find_project(), firing.job or PIPELINE, outlet, None, exit_now)
         self._queue = Queue(self.layout, self.job)
 
@@ -233,10 +234,10 @@ class Tick(Runner):
                 if self._queue.had_to_wait:
                     self._trigger = QUEUED
                 outcome = self._attempts()
-                self.conclude(outcome)
+                self._conclude(outcome)
             if outcome.status == INTERRUPTED or not firing.is_owed_a_run():
                 return outcome.exit_code
-            self._trigger = QUEUED
+            self._trigger, self._attempt = QUEUED, 1
 
     def new_start(self) -> Start:
         return Start(self.job, self._trigger, by_os=True, attempt=self._attempt)
@@ -254,7 +255,15 @@ class Tick(Runner):
     def found_killed_run(self) -> None:
         self._alerter().tell(self.start, Outcome(INTERRUPTED, KILLED))
 
-    def conclude(self, outcome: Outcome) -> None:
+    def ended_by_force(self, outcome: Outcome) -> None:
+        carries_on = outcome.status != INTERRUPTED and sys.platform != "win32"  # which has no exec
+        if carries_on and self._announce_retry():
+            self._firing.start_afresh(self._trigger, self._attempt + 1)
+        self._conclude(outcome)
+        if carries_on and self._firing.is_owed_a_run():
+            self._firing.start_afresh(QUEUED, 1)
+
+    def _conclude(self, outcome: Outcome) -> None:
         if self.may_owe_word or outcome.status != OK:
             alerter = self._alerter()
             asked_to_stop = outcome.status == INTERRUPTED
@@ -263,16 +272,21 @@ class Tick(Runner):
                 alerter.beat(self.job, outcome)
 
     def _attempts(self) -> Outcome:
-        self._attempt = 1
-        while (outcome := self.attempt()).status not in (OK, INTERRUPTED):
-            retries = self._best_settings().policy_of(self.job).retries
-            if self._attempt > retries:
-                break
-            pause = min(FIRST_RETRY_SECONDS * 2 ** (self._attempt - 1), LONGEST_RETRY_SECONDS)
-            self.transcript.note(f"retry {self._attempt} of {retries} in {duration(pause)}")
-            time.sleep(pause)
+        while True:
+            if self._attempt > 1:
+                time.sleep(_pause_after(self._attempt - 1))
+            outcome = self.attempt()
+            if outcome.status in (OK, INTERRUPTED) or not self._announce_retry():
+                return outcome
             self._attempt += 1
-        return outcome
+
+    def _announce_retry(self) -> bool:
+        """False if none is left."""
+        retries = self._best_settings().policy_of(self.job).retries
+        if self._attempt > retries:
+            return False
+        self.transcript.note(f"retry {self._attempt} of {retries} in {duration(_pause_after(self._attempt))}")
+        return True
 
     def _sync(self) -> bool:
         """Applies a saved `ondatra.toml`. Returns whether there is a run to do after that."""
@@ -297,3 +311,7 @@ class Tick(Runner):
         from ondatra_sched.runs.alerts import Alerter
 
         return Alerter(self.layout, self._best_settings(), self.transcript.note)
+
+
+def _pause_after(attempt: int) -> float:
+    return min(FIRST_RETRY_SECONDS * 2.0 ** (attempt - 1), LONGEST_RETRY_SECONDS)

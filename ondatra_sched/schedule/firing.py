@@ -13,6 +13,7 @@ from ondatra_sched.schedule import memory
 FORMAT = 1  # of installed units, their argv included
 WATCHER = ""  # stands where a job's name would
 MAX_LAUNCHD_LOG_BYTES = 1024 * 1024
+_HANDOVER = "ONDATRA_HANDOVER"  # a variable: "trigger attempt", from a process to the one that replaces it
 
 
 def firing_argv(
@@ -76,7 +77,10 @@ class Firing:
         self.backend = backend
         self.job = job
         self.is_watcher = job == WATCHER
-        self.trigger = "schedule"
+        self.trigger, attempt = os.environ.pop(_HANDOVER, "schedule 1").split()
+        self.attempt = int(attempt)
+        self._is_handed_over = (self.trigger, self.attempt) != ("schedule", 1)
+        self._environment = os.environ.copy()  # a source may change it
         self.is_served = False  # by a run that began after its slot
         self.notes: list[str] = []
         self._project_id = project_id
@@ -119,6 +123,8 @@ class Firing:
 
     def take_trigger(self) -> str:
         """Manual after `schedule run`; queued if the OS held this slot back until the last run had ended."""
+        if self._is_handed_over:
+            return self.trigger
         if self._take_request():
             self.trigger = "manual"
             return self.trigger
@@ -129,7 +135,7 @@ class Firing:
 
     def is_extra(self) -> bool:
         """Whether launchd fired on a day that cron would not. Ask after `take_trigger`."""
-        if not self._guard or self.trigger == "manual":
+        if not self._guard or self.trigger == "manual" or self._is_handed_over:
             return False
         from ondatra_sched.schedule.slots import count_slots
 
@@ -168,6 +174,11 @@ class Firing:
             return bool(merged) and not is_fresh and self._count_slots(self._began, now) == 1
         except (OndatraError, OSError):  # the run is over, and the next slot will come
             return False
+
+    def start_afresh(self, trigger: str, attempt: int) -> None:
+        """Replaces this process, stuck work and all."""
+        environment = {**self._environment, _HANDOVER: f"{trigger} {attempt}"}
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], environment)
 
     def _count_slots(self, after: float, until: float) -> int:
         from ondatra_sched.schedule.slots import count_installed_slots

@@ -7,6 +7,7 @@ import time
 import pytest
 
 from ondatra_sched.runs.history import job_history
+from ondatra_sched.schedule import memory
 from tests.runs.ticks import (
     ENDLESS,
     open_gate,
@@ -16,6 +17,7 @@ from tests.runs.ticks import (
     start_running,
     statuses,
     tick,
+    timer_argv,
     until,
 )
 from tests.support import PROGRAM, REPOSITORY
@@ -68,6 +70,27 @@ def test_a_timeout_ends_a_source_that_swallows_interrupts(project):
     project.write("models/a.py", stubborn)
     project.write("ondatra.toml", 'timeout = "3s"')
     assert (tick(project).returncode, statuses(project)) == (1, ["timeout"])
+
+
+@posix_only
+@pytest.mark.parametrize(("retries", "second"), [(1, ("schedule", 2)), (0, ("queued", 1))])
+def test_a_retry_or_a_queued_run_follows_one_that_was_ended_by_force(project, retries, second):
+    stubborn_once = """
+import os, time
+def fetch(state):
+    if not os.path.exists("begun"):
+        while True:
+            try: open("begun", "w").close(); time.sleep(9)
+            except BaseException: pass
+    yield {"n": 1}
+"""
+    project.write("models/a.py", stubborn_once)
+    project.write("ondatra.toml", f'timeout = "6s"\nretries = {retries}')
+    service = start(project, *timer_argv(project, backend="systemd"))
+    until((project.root / "begun").exists)
+    memory.keep(project.layout, memory.REQUEST + "pipeline", 1.0)
+    assert (open_gate(project, service), statuses(project)) == ([0], ["timeout", "ok"])
+    assert (runs(project)[0]["trigger"], runs(project)[0]["attempt"], project.rows("a")) == (*second, [(1,)])
 
 
 @posix_only
