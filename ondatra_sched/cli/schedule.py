@@ -49,7 +49,10 @@ def _is_expanded_star(words: list[str]) -> bool:
 
 def _refuse_all_but_a_cron(words: list[str], commands: list[str]) -> None:
     if re.fullmatch(r"[a-z]+", words[0]) and not _is_expanded_star(words):
-        hint = nearest_hint(words[0], commands, "commands")
+        from ondatra_sched.cron.parse import NICKNAMES
+
+        nickname = f"@{words[0]}"
+        hint = nearest_hint(words[0], [nickname] if nickname in NICKNAMES else commands, "commands")
         raise OndatraError(f"{words[0]!r} is neither a cron schedule nor a command.", hint, WRONG_USAGE)
     if len(words) > 1:
         raise OndatraError(

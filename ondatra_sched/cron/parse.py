@@ -8,7 +8,7 @@ from ondatra_sched.errors import WRONG_USAGE, OndatraError, nearest_hint
 
 MAX_LENGTH = 500
 
-_NICKNAMES = {
+NICKNAMES = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
     "@midnight": "0 0 * * *",
@@ -28,6 +28,9 @@ def parse_cron(text: str) -> Cron:
         stray = re.sub(r"[ -~\t]", "", text)[0]
         raise _refusal(text, f"it holds the character U+{ord(stray):04X}", "Type it again in plain ASCII.")
     words = (_expand_nickname(text) if text.startswith("@") else text).split()
+    if len(words) > 5 and "=" in words[0]:
+        fix = "Leave it out, and give the times in the system's zone."
+        raise _refusal(text, f"{words[0]} is a setting of a crontab, not a field", fix)
     if len(words) != 5:
         raise _wrong_length(text, words)
     try:
@@ -64,11 +67,11 @@ def _refusal(text: str, reason: str, fix: str) -> OndatraError:
 
 
 def _expand_nickname(text: str) -> str:
-    if text.lower() in _NICKNAMES:
-        return _NICKNAMES[text.lower()]
+    if text.lower() in NICKNAMES:
+        return NICKNAMES[text.lower()]
     if text.lower() == "@reboot":
         raise _refusal(text, "it names an event, not a time", "Give a time: a schedule outlasts a reboot.")
-    raise _refusal(text, "no schedule has that name", nearest_hint(text, list(_NICKNAMES), "names"))
+    raise _refusal(text, "no schedule has that name", nearest_hint(text, list(NICKNAMES), "names"))
 
 
 def _offer(words: list[str]) -> str:

@@ -34,6 +34,8 @@ def test_a_dry_run_renders_any_backend_in_tz_and_writes_nothing(shop, private_ho
         (["1-59 1-23 2-31 2-12 1-6", "--backend", "launchd"], "the limit is 1,000"),
         (["@daily", "--backend", "systemdd"], "Did you mean systemd?"),
         (["remov"], "Did you mean remove?"),
+        (["daily"], "Did you mean @daily?"),
+        (["CRON_TZ=UTC 0 0 * * *"], "in the system's zone"),
         (["--dry-run"], "need a cron expression"),
         (["@daily", "--job", "report"], "is set in ondatra.toml"),
         (["remove", "--job", ""], "empty name"),
