@@ -86,8 +86,11 @@ class Certainty:
             leaves = [leaf for leaf in block.leaves if leaf.slot == optional.get("table_name")]
             if is_unsure or any(self.of_result(leaf.node).rows for leaf in leaves):
                 # Whether a row found a partner is in doubt, and so is all that the partner gives.
-                places = self._scopes.of(block).types
-                doubts.places |= {place for place in places if place[0] == optional["alias"].lower()}
+                places = {
+                    place for place in self._scopes.of(block).types if place[0] == optional["alias"].lower()
+                }
+                doubts.optional |= places - doubts.places
+                doubts.places |= places
 
     def _of_block(self, block: Block) -> Doubt:
         inputs, doubts, scope = self._scopes.inputs, self.inside(block), self._scopes.of(block)

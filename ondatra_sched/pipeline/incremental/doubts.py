@@ -39,6 +39,7 @@ class Doubts:
         self._scope = scope
         self._roles = roles
         self.places: set[Place] = set()
+        self.optional: set[Place] = set()  # those of `places` that are right whenever they have a row
         self.tested_names: set[str] = set()  # doubtful columns of the leaves that the select list cannot see
         self.joined_names: set[str] = set()  # doubtful columns of any leaf
         self.rows = False
@@ -56,6 +57,20 @@ class Doubts:
         names = [name.lower() for name in join["using_columns"]]
         return any(name in self.joined_names or self.cover(column_ref(name)) for name in names)
 
+    def allow_matching(self, condition: Tree) -> bool:
+        """Whether a condition of a join, tried on all possible rows, finds each pair that really met.
+
+        `a = b` does even on an optional side: it held only where that side had a row.
+        """
+        sides = [condition["left"], condition["right"]] if condition["type"] == "COMPARE_EQUAL" else []
+        return not self.cover(condition) or (bool(sides) and all(map(self._is_right_or_null, sides)))
+
+    def allow_using(self, join: Tree) -> bool:
+        names = [name.lower() for name in join["using_columns"]]
+        return all(
+            name not in self.joined_names and self._is_right_or_null(column_ref(name)) for name in names
+        )
+
     def cover_test(self, test: Tree) -> bool:
         """Of EXISTS or IN."""
         inner = test["subquery"]["node"]
@@ -63,9 +78,16 @@ class Doubts:
         is_unnamed = of_class(compared, "STAR") or any(
             join["using_columns"] for join in joins(inner["from_table"])
         )
-        return bool(self.tested_names and is_unnamed) or self.cover(
-            [compared, inner["from_table"], inner["where_clause"]]
+        return (
+            bool(self.tested_names and is_unnamed)
+            or self.cover([compared, inner["from_table"], inner["where_clause"]])
+            or any(map(self.cover_test, of_class(inner["where_clause"], "SUBQUERY")))
         )
+
+    def _is_right_or_null(self, expression: Tree) -> bool:
+        parts = expression.get("column_names", [])
+        is_own = bool(parts) and not any(part.lower() in self.tested_names for part in parts)
+        return not self.cover(expression) or (is_own and self._scope.place(parts) in self.optional)
 
     def _is_doubtful(self, node: Tree, depth: int) -> bool:
         name = node.get("function_name", "").lower()

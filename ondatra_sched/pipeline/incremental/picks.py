@@ -94,19 +94,19 @@ def _is_text(scope: Scope, place: Place) -> bool:
 
 def _equalities(block: Block, scope: Scope) -> Iterator[tuple[Place, Place]]:
     """Pairs of columns where a row with a value in the first has that value in the second."""
-    every_join = list(joins(block.tree["from_table"]))
-    if any(join["join_type"] == "RIGHT" for join in every_join):
-        return
     for one, other in _equated(scope, block.tree["where_clause"]):
         yield from ((one, other), (other, one))
-    for join in (join for join in every_join if join["join_type"] in ("INNER", "LEFT")):
-        left, right = ([ref["alias"].lower() for ref in visible(join[side])] for side in ("left", "right"))
+    for join in joins(block.tree["from_table"]):
+        if join["join_type"] in ("SEMI", "ANTI"):
+            continue
+        sides = ("right", "left") if join["join_type"] == "RIGHT" else ("left", "right")
+        kept, optional = ([ref["alias"].lower() for ref in visible(join[side])] for side in sides)
         pairs = _equated(scope, join["condition"])
         for name in map(str.lower, join["using_columns"]):
-            owners = [[(a, name) for a in side if (a, name) in scope.types] for side in (left, right)]
-            pairs.append((owners[0][0], owners[1][0]))
+            owners = [[(a, name) for a in side if (a, name) in scope.types] for side in (kept, optional)]
+            pairs.append((scope.first_of(owners[0]), owners[1][0]))
         for one, other in (*pairs, *(pair[::-1] for pair in pairs)):
-            if one[0] in right and other[0] in left:
+            if one[0] in optional and other[0] in kept:
                 yield one, other
                 if join["join_type"] == "INNER":
                     yield other, one

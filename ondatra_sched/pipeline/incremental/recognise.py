@@ -101,7 +101,8 @@ class Recogniser:
         if len(set(aliases)) < len(aliases):
             raise NotIncremental("two tables under one name")
         for conjunct in conjuncts(tree["where_clause"]):
-            if role == JOINED and (test := subquery_test(conjunct)):
+            # Within a test, only one that more rows can never fail.
+            if (test := subquery_test(conjunct)) and (role == JOINED or test is conjunct):
                 self._expressions(test.get("child"))
                 test["subquery"]["node"] = self._tested(test, ctes, block)
             else:
@@ -110,11 +111,14 @@ class Recogniser:
     def _tested(self, test: Tree, ctes: Ctes, block: Block) -> Tree:
         """A plain subquery stays where it is, since it may refer to the outer row."""
         inner, ctes = _without_ctes(test["subquery"]["node"], ctes)
+        if test["subquery_type"] == "EXISTS":
+            inner["modifiers"] = [one for one in inner["modifiers"] if not _leaves_a_row(one)]
         is_plain = (
             inner["type"] == "SELECT_NODE"
             and not any(inner[part] for part in ("modifiers", "group_sets", "having", "qualify"))
             and inner["aggregate_handling"] == "STANDARD_HANDLING"
-            and not of_class([inner["select_list"], inner["where_clause"]], "WINDOW", "SUBQUERY")
+            and not of_class(inner["select_list"], "WINDOW", "SUBQUERY")
+            and (test["subquery_type"] == "EXISTS" or not of_class(inner["where_clause"], "SUBQUERY"))
             and not any(
                 has_role(inner["select_list"], role, self._roles) for role in set(self._roles.values())
             )
@@ -226,6 +230,13 @@ def _unsorted(tree: Tree) -> Tree:
     return tree | {
         "modifiers": [modifier for modifier in tree["modifiers"] if modifier["type"] != "ORDER_MODIFIER"]
     }
+
+
+def _leaves_a_row(modifier: Tree) -> bool:
+    """Whether a result that has any row still has one after it, as with DISTINCT or LIMIT 1."""
+    if modifier["type"] == "LIMIT_MODIFIER" and modifier.get("limit_type") == "ROW_COUNT":
+        return not modifier["offset"] and (modifier["limit"] or {}).get("literal", {}).get("text") == "1"
+    return bool(modifier["type"] == "DISTINCT_MODIFIER" and not modifier.get("distinct_on_targets"))
 
 
 def _only_passes_on(block: Block) -> bool:

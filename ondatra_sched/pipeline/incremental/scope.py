@@ -60,8 +60,8 @@ class Scope:
                     for ref in visible(join["right"])
                     for name in join["using_columns"]
                 }
-        self._right_using = {
-            name.lower()
+        self._right_using = {  # the side that gives each such column its value
+            name.lower(): (join["right"].get("alias", "").lower(), name.lower())
             for join in joins(source)
             if join["join_type"] == "RIGHT"
             for name in join["using_columns"]
@@ -82,7 +82,13 @@ class Scope:
         if len(names) > 1 and (names[0], names[1]) in self.types:
             return names[0], names[1]
         owners = self._owners.get(names[0])
-        return owners[-1 if names[0] in self._right_using else 0] if owners else None
+        return self.first_of(owners) if owners else None
+
+    def first_of(self, owners: Sequence[Place]) -> Place:
+        """The one that a bare name stands for, among columns that USING has merged."""
+        if not (chosen := self._right_using.get(owners[0][1])):
+            return owners[0]
+        return chosen if chosen in owners else owners[-1]
 
     def resolved(self, expression: Tree) -> Tree:
         """With every column qualified and every alias written out, so that equal means the same."""

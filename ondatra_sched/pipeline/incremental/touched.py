@@ -128,8 +128,8 @@ class Touched:
             is_test = ref["join_type"] in ("SEMI", "ANTI")
             if is_test and ref["right"].get("table_name") != slot:
                 return source(ref["left"])
-            sure = [part for part in conjuncts(ref["condition"]) if not doubts.cover(part)]
-            if (ref["condition"] and not sure) or doubts.cover_using(ref):
+            sure = [part for part in conjuncts(ref["condition"]) if doubts.allow_matching(part)]
+            if (ref["condition"] and not sure) or not doubts.allow_using(ref):
                 raise joins_on_doubt()
             return ref | {
                 "join_type": "SEMI" if is_test else ref["join_type"],
