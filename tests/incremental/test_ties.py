@@ -55,3 +55,13 @@ def test_a_result_without_the_key_of_the_pick_is_rebuilt(project, query):
     for result in ticks(project, query):
         assert "a pick among tied rows" in result.reason
         assert project.query("SELECT sum(n) FROM m") == [(KEYS,)]
+
+
+def test_a_pick_in_a_cte_is_made_once_for_all_that_read_it(project):
+    query = (
+        f"WITH latest AS {LATEST} SELECT k FROM latest WHERE x % 2 = 0 "
+        "UNION ALL SELECT k FROM latest JOIN names USING (x) WHERE x % 2 = 1 AND id >= 0"
+    )
+    for result in ticks(project, query):
+        assert project.query("SELECT count(*), count(DISTINCT k) FROM m") == [(KEYS, KEYS)]
+        assert "read twice" in result.reason

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from ondatra_sched.pipeline.dag.functions import AGGREGATE
 from ondatra_sched.pipeline.incremental.expressions import joins, of_class
 from ondatra_sched.pipeline.incremental.scope import Place, Scope
+from ondatra_sched.pipeline.incremental.shapes import Node, keyed_blocks
 from ondatra_sched.warehouse.changes import NotIncremental
 from ondatra_sched.warehouse.fingerprint import is_plain
 from ondatra_sched.warehouse.syntax import Tree, column_ref, nodes
@@ -129,7 +130,16 @@ class Doubts:
         return True
 
 
-def follows_order(call: Tree) -> bool:
+def has_pick(node: Node, roles: Mapping[str, str]) -> bool:
+    return any(
+        _follows_order(call)
+        for block in keyed_blocks(node)
+        for call in of_class(block.results, "FUNCTION", "WINDOW")
+        if call["class"] == "WINDOW" or roles.get(call["function_name"].lower()) == AGGREGATE
+    )
+
+
+def _follows_order(call: Tree) -> bool:
     """Whether an aggregate or window may differ by more than rounding when its rows come in another order."""
     name = call.get("function_name", "").lower()
     return _counts_rows(call) or not (name in _REPEATABLE or name.startswith(_ARITHMETIC))

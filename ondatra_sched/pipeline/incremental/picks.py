@@ -6,13 +6,13 @@ A column *confines* the picks under it if all the rows that one pick can reach h
 
 from collections.abc import Iterator
 
-from ondatra_sched.pipeline.dag.functions import AGGREGATE, EXPANDING
+from ondatra_sched.pipeline.dag.functions import EXPANDING
 from ondatra_sched.pipeline.incremental.certainty import Certainty
-from ondatra_sched.pipeline.incremental.doubts import follows_order
+from ondatra_sched.pipeline.incremental.doubts import has_pick
 from ondatra_sched.pipeline.incremental.expressions import conjuncts, has_role, joins, of_class
 from ondatra_sched.pipeline.incremental.keys import Key, keys_of
 from ondatra_sched.pipeline.incremental.scope import Place, Scope, Scopes, visible
-from ondatra_sched.pipeline.incremental.shapes import TESTED, Block, Leaf, Node, Union, keyed_blocks
+from ondatra_sched.pipeline.incremental.shapes import TESTED, Block, Leaf, Node, Union
 from ondatra_sched.warehouse.changes import NotIncremental
 from ondatra_sched.warehouse.syntax import Tree
 
@@ -32,11 +32,11 @@ class Picks:
     def confining_columns(self, node: Node) -> set[int]:
         """All of them, where nothing is picked."""
         positions = set(range(len(self._scopes.columns(node))))
-        if not self._has_pick(node):
+        if not has_pick(node, self._roles):
             return positions
         if isinstance(node, Union):
             for leaf in node.leaves:
-                positions &= self._of_branch(node, leaf) if self._has_pick(leaf.node) else positions
+                positions &= self._of_branch(node, leaf) if has_pick(leaf.node, self._roles) else positions
         elif isinstance(node, Block):
             scope = self._scopes.of(node)
             keys = [key.inner for key in keys_of(self._scopes, node)] if node.is_keyed else None
@@ -46,14 +46,6 @@ class Picks:
                 if (keys is None or output in keys) and self._confines(node, output)
             }
         return positions - self._certainty.of_result(node).columns
-
-    def _has_pick(self, node: Node) -> bool:
-        return any(
-            follows_order(call)
-            for block in keyed_blocks(node)
-            for call in of_class(block.results, "FUNCTION", "WINDOW")
-            if call["class"] == "WINDOW" or self._roles.get(call["function_name"].lower()) == AGGREGATE
-        )
 
     def _of_branch(self, union: Union, leaf: Leaf) -> set[int]:
         found = self.confining_columns(leaf.node)
@@ -66,7 +58,7 @@ class Picks:
         """Of a resolved expression, for the picks in the block's leaves."""
         scope = self._scopes.of(block)
         if block not in self._places:
-            picking = [leaf for leaf in block.leaves if self._has_pick(leaf.node)]
+            picking = [leaf for leaf in block.leaves if has_pick(leaf.node, self._roles)]
             self._places[block] = [self._confining_places(block, leaf) for leaf in picking]
         used = {scope.place(ref["column_names"]) for ref in of_class(expression, "COLUMN_REF")}
         # A method call, as `x.upper()`, hides its column in its name.

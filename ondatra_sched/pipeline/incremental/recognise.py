@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ondatra_sched.pipeline.dag.functions import AGGREGATE, OPAQUE, PURE_TABLE_FUNCTIONS
 from ondatra_sched.pipeline.dag.rewriting import SLOT
+from ondatra_sched.pipeline.incremental.doubts import has_pick
 from ondatra_sched.pipeline.incremental.expressions import conjuncts, has_role, of_class, subquery_test
 from ondatra_sched.pipeline.incremental.shapes import (
     JOINED,
@@ -40,6 +41,7 @@ _NAMES = {
 class _Cte(NamedTuple):
     value: Tree
     visible: "Mapping[str, _Cte]"
+    readings: list[Node]
 
 
 Ctes = Mapping[str, _Cte]
@@ -159,7 +161,11 @@ class Recogniser:
         if len(path) == 1 and (cte := ctes.get(path[0].lower())):
             names = ref["column_name_alias"]
             ref["column_name_alias"] = names + cte.value["aliases"][len(names) :]
-            return self._query(cte.value["query_node"], cte.visible), ref
+            cte.readings.append(node := self._query(cte.value["query_node"], cte.visible))
+            # DuckDB computes it once; written out twice, its ties could fall two ways.
+            if len(cte.readings) > 1 and has_pick(node, self._roles):
+                raise NotIncremental(f"the CTE {path[0]}, which may pick among tied rows, is read twice")
+            return node, ref
         found = self._look_up(path)
         return Source(found) if isinstance(found, str) else self._query(found, {}), ref
 
@@ -222,7 +228,7 @@ class Recogniser:
 def _without_ctes(tree: Tree, ctes: Ctes) -> tuple[Tree, Ctes]:
     """A copy that can be changed, since a CTE or a view may be read in several places."""
     for entry in tree["cte_map"]["map"]:
-        ctes = {**ctes, entry["key"].lower(): _Cte(entry["value"], ctes)}
+        ctes = {**ctes, entry["key"].lower(): _Cte(entry["value"], ctes, [])}
     return syntax.copy({**tree, "cte_map": {"map": []}}), ctes
 
 
