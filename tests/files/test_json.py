@@ -127,3 +127,13 @@ def test_strings_that_duckdb_leaves_as_text_are_not_taken_for_dates(read):
 def test_a_double_printed_with_seventeen_digits_is_a_double(read, source):
     assert read('{"v":0.10000000000000001}') == [(0.1,)]
     assert source.columns == {"v": "DOUBLE"}
+
+
+@pytest.mark.parametrize("early", [1, 5_000, 120_000])
+def test_the_keys_of_a_large_file_come_in_the_order_of_their_first_records(read, source, early):
+    plain = json.dumps({"m": 1, "s": {"y": "x" * 60}}) + "\n"
+    rare = '{"z":1,"s":{"c":1}}\n{"s":{"b":1},"a":1}\n'
+    rows = read(plain * early + rare + plain * (120_000 - early) + '{"m":1234567890123456.78}')
+    assert list(source.columns) == ["m", "s", "z", "a"]
+    assert list(rows[0][1]) == ["y", "c", "b"]
+    assert rows[-1][0] == Decimal("1234567890123456.78")

@@ -4,7 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial, reduce
 
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.pipeline.sources.files import content, readings
@@ -17,6 +17,7 @@ from ondatra_sched.pipeline.sources.files.json_shape import (
     NUMBER,
     STRING,
     Shape,
+    keys_in,
     merge,
     shape_of,
 )
@@ -36,6 +37,10 @@ OPTIONS = {
     *("auto_detect", "columns", "filename", "maximum_sample_files", "sample_size", "union_by_name"),
 }
 _DEEPEST = 40
+_LARGE_BYTES = 8 << 20
+_FIRST_RECORDS = (2_000, 100_000)
+
+_Structure = tuple[int, str, bool]  # a file's index, a json_structure, and whether a number in it would round
 
 
 class JsonReader(TextReader):
@@ -109,20 +114,42 @@ class JsonReader(TextReader):
         options |= self.partition_options() | self.options.among(_PASSED_ON)
         return call(function, map(self.path_of, pieces), options)
 
-    def _profile(self, pieces: list[Piece]) -> list[tuple[int, str, bool]]:
-        """Each structure that a file has, in the order in which they first appear."""
-        found: list[tuple[int, str, bool]] = []
-        for group in _by_format(pieces):
-            try:
-                found += self.session.rows(
-                    f"SELECT {index_of(group)}, {STRUCTURE}, bool_or({ROUNDS}) "
-                    f"FROM {self._call('read_json_objects', group, {})} WITH ORDINALITY "
-                    "WHERE json IS NOT NULL GROUP BY 1, 2 ORDER BY 1, min(ordinality)"
-                )
-            except QueryError as error:
-                self.mend(error, group)
-                raise
-        return found
+    def _profile(self, pieces: list[Piece]) -> list[_Structure]:
+        """Each structure that a file has, in an order that brings in its keys as they first appear."""
+        small = [piece for piece in pieces if piece.size < _LARGE_BYTES]
+        found = [one for group in _by_format(small) for one in self._structures(group, in_order=True)]
+        return found + [
+            one for piece in pieces if piece.size >= _LARGE_BYTES for one in self._of_large(piece)
+        ]
+
+    def _of_large(self, piece: Piece) -> list[_Structure]:
+        """Numbering records takes one thread, so it goes no further than the keys need."""
+
+        def keys(structures: list[_Structure]) -> Shape:
+            shapes = (self._shape(structure, piece.file.path) for _, structure, _ in structures)
+            return keys_in(reduce(partial(merge, top=True), shapes, NULL))
+
+        every = self._structures([piece], in_order=False)
+        if len(every) < 2:
+            return every
+        wanted = keys(every)
+        for limit in _FIRST_RECORDS:
+            if keys(first := self._structures([piece], in_order=True, limit=limit)) == wanted:
+                return first + every
+        return self._structures([piece], in_order=True)
+
+    def _structures(self, pieces: list[Piece], *, in_order: bool, limit: int = 0) -> list[_Structure]:
+        source = self._call("read_json_objects", pieces, {}) + (" WITH ORDINALITY" if in_order else "")
+        if limit:
+            source = f"(SELECT *, file_index FROM {source} LIMIT {limit})"
+        try:
+            return self.session.rows(
+                f"SELECT {index_of(pieces)}, {STRUCTURE}, bool_or({ROUNDS}) FROM {source} "
+                f"WHERE json IS NOT NULL GROUP BY 1, 2 ORDER BY 1, {'min(ordinality)' if in_order else 2}"
+            )
+        except QueryError as error:
+            self.mend(error, pieces)
+            raise
 
     def _shape(self, structure: str, path: str) -> Shape:
         depth = 0

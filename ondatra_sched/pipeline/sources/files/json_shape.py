@@ -40,6 +40,13 @@ def merge(one: Shape, other: Shape, *, top: bool = False) -> Shape:
     return MIXED if are_scalars else JSON
 
 
+def keys_in(shape: Shape) -> Shape:
+    """The shape without its scalars. Two are equal whatever the order of their keys."""
+    if isinstance(shape, dict):
+        return {key: keys_in(field) for key, field in shape.items()}
+    return [keys_in(shape[0])] if isinstance(shape, list) else None
+
+
 def _fields(fields: dict[str, Shape], top: bool) -> Shape:
     """A STRUCT can have no empty name, and no two that differ only in case."""
     if top:
