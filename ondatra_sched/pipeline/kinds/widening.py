@@ -1,12 +1,12 @@
 """Adds and widens a table's columns so that it can take new rows, and never changes a value."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.warehouse.fingerprint import FLOATS
-from ondatra_sched.warehouse.quoting import identifier
+from ondatra_sched.warehouse.quoting import identifier, literal
 from ondatra_sched.warehouse.session import Column, Session
 
 NO_TYPE = '"NULL"'
@@ -19,6 +19,16 @@ _INTEGERS = {
 }
 _MOMENTS = ["DATE", "TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP", "TIMESTAMP_NS"]
 _MOST_DIGITS = 38
+_NESTED = ("list", "map", "struct")
+
+_Path = tuple[str, ...]  # to a member of a nested type
+
+
+class _Guesses(NamedTuple):
+    """The members that are text only because they have no values, as in a list that is always empty."""
+
+    held: set[_Path]
+    new: set[_Path]
 
 
 @dataclass
@@ -67,7 +77,8 @@ class Widener:
     def _widen(self, held: Column, rows: str, new: Column) -> Column:
         if held.type == new.type or self._is_blank(rows, new):
             return held
-        wider = self._wider(held.type, new.type)
+        guesses = _Guesses(self._guessed(self._table, held), self._guessed(rows, new))
+        wider = self._wider(held.type, new.type, guesses)
         if (wider != held.type or wider in ("VARCHAR", "JSON")) and self._is_blank(self._table, held):
             # A column of NULLs has only a guess for a type.
             return self._retype(Column(held.name, storable(new).type), "NULL")
@@ -87,13 +98,13 @@ class Widener:
             f"Give the new values as {held.type}, or under another column name. Nothing was written.",
         )
 
-    def _wider(self, one: str, other: str) -> str | None:
+    def _wider(self, one: str, other: str, guesses: _Guesses) -> str | None:
         if self._untyped and "BLOB" not in (one, other):
             for kind in ("JSON", "VARCHAR"):
                 if kind in (one, other):
                     return kind
         parse = self._session.connection.sqltype
-        wider = _wider_type(parse(one), parse(other))
+        wider = _wider_type(parse(one), parse(other), (), guesses)
         return wider and str(parse(wider))
 
     def _convert(self, column: Column, kind: str) -> str:
@@ -119,6 +130,15 @@ class Widener:
             f"SELECT 1 FROM {relation} WHERE {identifier(column.name)} IS NOT NULL LIMIT 1"
         )
 
+    def _guessed(self, relation: str, column: Column) -> set[_Path]:
+        kind = self._session.connection.sqltype(column.type)
+        members = dict(_text_members(kind, identifier(column.name), ())) if kind.id in _NESTED else {}
+        if not members:
+            return set()
+        tests = ", ".join(f"bool_or({has_value})" for has_value in members.values())
+        found = self._session.rows(f"SELECT {tests} FROM {relation}")[0]
+        return {path for path, has_value in zip(members, found, strict=True) if not has_value}
+
     def _retype(self, column: Column, value: str) -> Column:
         self._alter(f"ALTER COLUMN {identifier(column.name)} TYPE {column.type} USING {value}")
         return column
@@ -132,11 +152,27 @@ def storable(column: Column) -> Column:
     return Column(column.name, "VARCHAR") if column.type == NO_TYPE else column
 
 
-def _wider_type(one: Any, other: Any) -> str | None:
+def _text_members(kind: Any, value: str, path: _Path) -> Iterator[tuple[_Path, str]]:
+    """Each with SQL for whether a row has a value in it."""
+    if kind.id == "varchar":
+        yield path, f"{value} IS NOT NULL"
+    for name, member in kind.children if kind.id in _NESTED else ():
+        inner, each = (*path, name.lower()), f"_ondatra_{len(path)}"
+        if kind.id == "struct":
+            yield from _text_members(member, f"struct_extract({value}, {literal(name)})", inner)
+        else:
+            values = value if kind.id == "list" else f"map_{name}s({value})"
+            for found, test in _text_members(member, each, inner):
+                yield found, f"len(list_filter({values}, lambda {each}: {test})) > 0"
+
+
+def _wider_type(one: Any, other: Any, path: _Path, guesses: _Guesses) -> str | None:
     """For two of DuckDB's type objects. DuckDB's own choice can round, and asking it can fail."""
     names = str(one), str(other)
     if names[0] == names[1] or NO_TYPE in names:
         return names[names[0] == NO_TYPE]
+    if path in guesses.new or path in guesses.held:
+        return names[path not in guesses.new]
     if all(map(_is_number, names)):
         return _wider_number(*names)
     if all(name in _MOMENTS for name in names):
@@ -147,14 +183,14 @@ def _wider_type(one: Any, other: Any) -> str | None:
             kind.id in ("varchar", "enum", "uuid") or str(kind) in _INTEGERS for kind in (one, other)
         )
         return "VARCHAR" if all(spelt_once) else None
-    return _wider_nested(one, other) if one.id == other.id and one.id in ("list", "map", "struct") else None
+    return _wider_nested(one, other, path, guesses) if one.id == other.id and one.id in _NESTED else None
 
 
-def _wider_nested(one: Any, other: Any) -> str | None:
+def _wider_nested(one: Any, other: Any, path: _Path, guesses: _Guesses) -> str | None:
     members = {name.lower(): (name, str(kind)) for name, kind in one.children}
     held = {name.lower(): kind for name, kind in one.children}
     for name, kind in other.children:
-        wider = _wider_type(held.get(name.lower(), kind), kind)
+        wider = _wider_type(held.get(name.lower(), kind), kind, (*path, name.lower()), guesses)
         if wider is None:
             return None
         members[name.lower()] = (members.get(name.lower(), (name,))[0], wider)
