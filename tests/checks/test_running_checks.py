@@ -101,3 +101,9 @@ def test_with_a_change_only_its_rows_are_looked_at():
         (warning,) = run_checks(session, "t", columns, 10, "table", checks, change, "m.sql", True)
     assert "8 rows" in warning
     assert warning.endswith("and 3 more")
+
+
+def test_a_check_that_does_not_parse_is_shown_with_the_forms_there_are(project):
+    project.model("t", "SELECT 1 AS id\n-- @constraint: id unique")
+    reason = project.run()["main.t"].reason
+    assert all(part in reason for part in ("models/t.sql:2", "the check id unique", "not_null"))

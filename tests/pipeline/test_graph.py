@@ -120,3 +120,16 @@ def test_a_deep_chain_runs(project):
         project.model(f"m{number}", f"SELECT v + 1 AS v FROM m{number - 1}")
     project.run()
     assert project.rows("m59") == [(60,)]
+
+
+def test_a_secret_in_a_macro_that_reads_files_is_not_cached(project):
+    project.write(".env", "SALT=pepper-and-salt")
+    project.write("a.csv", "email\nx\n")
+    project.write(
+        "config/a.sql", "CREATE MACRO people() AS TABLE SELECT md5('${SALT}' || email) FROM 'a.csv'"
+    )
+    project.model("a", "FROM people()")
+    project.model("b", "FROM a")
+    assert project.actions() == {"main.a": "rebuild", "main.b": "rebuild"}
+    assert b"pepper" not in (project.root / ".ondatra/facts").read_bytes()
+    assert project.actions() == {"main.a": "skip", "main.b": "skip"}

@@ -67,8 +67,8 @@ class FactsCache:
         self._saved = {}
 
     def put(self, key: str, facts: Facts) -> None:
-        # A path may be worked out from the date, or from a table.
-        if not (facts.always or facts.daily):
+        # A path may be worked out from the date, or from a table. A macro written out may hold a secret.
+        if not (facts.always or facts.daily or facts.text):
             self._wanted[key] = vars(facts)
 
     def save(self) -> None:

@@ -120,4 +120,8 @@ def _read_checks(model: Model, analyse: Callable[[str], Facts]) -> None:
             try:
                 model.check_facts.append(analyse(f"SELECT {parsed.condition}"))
             except SqlSyntaxError as error:
-                raise SqlSyntaxError(error.message, check.line) from None
+                raise SqlSyntaxError(
+                    f"cannot read the check {parsed.condition}: {error.message}\n"
+                    "Write a SQL condition, or unique, not_null, accepted_values, references or row_count.",
+                    check.line,
+                ) from None
