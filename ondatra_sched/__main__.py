@@ -27,7 +27,8 @@ def main() -> int:
     except BrokenPipeError:
         exit_code = 1
     except OSError as error:
-        exit_code = print_error(OndatraError(str(error), "Check the folder, its permissions and its disk."))
+        cause = f"Cannot use {error.filename}: {error.strerror}." if error.filename else str(error)
+        exit_code = print_error(OndatraError(cause, "Check the folder, its permissions and its disk."))
     _flush_streams()
     _bound_exit(exit_code)
     gc.freeze()

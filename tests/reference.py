@@ -11,9 +11,10 @@ PAGE = REPOSITORY / "docs/commands.md"
 
 HEADING = """# Commands
 
-Exit codes: 0 is fine; 1 is failed, unhealthy or absent; 2 is wrong usage, which includes a cron that is invalid or
-that the backend cannot hold. With `--json`, stdout is one JSON value and nothing else, times are ISO 8601 with an
-offset, and an absent thing is `null` with exit code 1.
+Exit codes: 0 is fine; 1 is failed, unhealthy or absent; 2 is wrong usage, which includes a cron that is
+invalid or that the backend cannot hold. With `--json`, stdout is one JSON value and nothing else, times are
+ISO 8601 with an offset, an absent thing is `null` with exit code 1, and an error is an object with `status`
+and `error`.
 """
 
 

@@ -52,6 +52,4 @@ def _show(models: list[dict[str, Any]], wrong: list[str]) -> None:
     equal = sum(model["verdict"] == "equal" for model in models)
     say(f"{equal} equal, {len(wrong)} not right, {len(models) - equal - len(wrong)} not judged")
     if wrong:
-        say(
-            "`ondatrasql run` brings in what changed; `ondatrasql run --full` rebuilds the tables."
-        )
+        say("`ondatrasql run` brings in what changed; `ondatrasql run --full` rebuilds the tables.")

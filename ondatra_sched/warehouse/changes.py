@@ -36,6 +36,7 @@ class Change:
     inserted: int
     deleted: int
     digest: int
+    is_at_end: bool = False  # it only adds rows, where a rebuild too would have put them: last
 
     @property
     def fingerprint(self) -> Fingerprint:

@@ -88,7 +88,8 @@ class Session:
     def scratch(self, query: str) -> tuple[str, int]:
         """Keeps a query's rows in a temporary table. Returns its name and the number of rows."""
         name = self.scratch_name()
-        return name, self.value(f"CREATE TEMP TABLE {name} AS {query}")
+        counted = self.rows(f"CREATE TEMP TABLE {name} AS {query}")  # but not for a PIVOT
+        return name, counted[0][0] if counted else self.value(f"SELECT count(*) FROM {name}")
 
     def drop_scratch(self, keep: Collection[str] = ()) -> None:
         if unwanted := [name for name in self._scratch if name not in keep]:

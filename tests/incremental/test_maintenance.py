@@ -87,7 +87,7 @@ TIED = "(SELECT *, row_number() OVER (PARTITION BY k ORDER BY 1) AS n FROM raw)"
     "query",
     [
         f"SELECT k, id FROM {TIED} WHERE n = 1",
-        f"SELECT id % 1000 AS k, id FROM {TIED} WHERE n = 1 AND id >= 0",
+        f"SELECT k, id FROM {TIED} WHERE n = 1 AND id >= 0",
         f"SELECT d.k, t.id FROM (SELECT DISTINCT k FROM raw) d JOIN {TIED} t ON t.k = d.k AND t.n = 1",
         "SELECT k, id FROM (SELECT k, any_value(id) AS id FROM raw GROUP BY k) UNION ALL SELECT -1, -1",
     ],

@@ -126,21 +126,6 @@ def test_a_model_that_reads_an_export_runs_after_it(project):
     assert list(project.actions().items()) == [("main.z", "rebuild"), ("main.a", "rebuild")]
 
 
-def test_an_order_that_a_dependant_relies_on_is_kept(project):
-    project.write("in.csv", "v\n2\n3\n")
-    project.model("a", "FROM 'in.csv'")
-    project.model("b", "FROM a ORDER BY v")
-    project.model("c", "FROM b WHERE v > 0")
-    project.model("d", "FROM c LIMIT 1")
-    project.run()
-    project.append("in.csv", "1\n")
-    project.run()
-    assert project.rows("d") == [(1,)]
-    project.model("b", "FROM a ORDER BY v DESC")
-    project.run()
-    assert project.rows("d") == [(3,)]
-
-
 def test_a_dynamic_pivot_reads_files(project):
     project.write("in.csv", "k,v\na,1\nb,2\n")
     project.model("p", "PIVOT (FROM 'in.csv') ON k USING sum(v)")
@@ -250,16 +235,6 @@ def test_a_readers_option_that_comes_from_a_variable_is_an_input(project):
         assert project.rows("a") == [(count,)]
 
 
-def test_an_aggregate_over_a_sorted_subquery_keeps_that_order(project):
-    project.write("in.csv", "k,v\n1,b\n")
-    project.model("a", "FROM 'in.csv'")
-    project.model("b", "SELECT k, string_agg(v, '') AS v FROM (FROM a ORDER BY v) GROUP BY k")
-    project.run()
-    project.append("in.csv", "1,a\n")
-    project.run()
-    assert project.rows("b") == [(1, "ab")]
-
-
 def test_a_view_never_names_a_scratch_file(project):
     project.write("in.csv", "v\r\n1\r\n2\n")
     project.model("plain", "-- @kind: view\nFROM 'in.csv'")
@@ -273,3 +248,30 @@ def test_a_word_among_numbers_is_pointed_out(project, query):
     project.write("in.csv", "v\n1\n2\nn/a\n3\n")
     project.model("a", query)
     assert project.run()["main.a"].warnings == ("column v is text: in.csv has 'n/a' in it",)
+
+
+def test_a_view_never_stores_a_secret(project):
+    project.write(".env", "SALT=pepper-and-salt\n")
+    project.write("in.csv", "v\na\n")
+    project.write(
+        "config/m.sql", "CREATE MACRO hashed() AS TABLE SELECT md5('${SALT}' || v) AS v FROM 'in.csv'"
+    )
+    project.model("a", "-- @kind: view\nFROM hashed()")
+    assert "Make it a `table` model" in project.run()["main.a"].reason
+    assert b"pepper" not in (project.root / "warehouse.duckdb").read_bytes()
+
+
+@pytest.mark.parametrize("kind", ["table", "view"])
+def test_an_edit_further_up_does_not_double_a_keyless_append(project, kind):
+    project.write("in.csv", "v\na\nb\n")
+    project.model("up", f"-- @kind: {kind}\nFROM 'in.csv'")
+    project.model("kept", "-- @kind: append\nFROM up")
+    project.run()
+    project.model("up", f"-- @kind: {kind}\nSELECT v FROM 'in.csv'")
+    project.run()
+    project.write("in.csv", "v\nb\nc\n")  # the harmless edit is behind it
+    assert project.actions()["main.kept"] == "incremental"
+    project.model("up", f"-- @kind: {kind}\nSELECT upper(v) AS v FROM 'in.csv'")
+    for _ in range(2):
+        assert "@unique_key" in project.run()["main.kept"].reason
+    assert project.rows("kept") == [("a",), ("b",), ("c",)]

@@ -87,3 +87,9 @@ def test_graph_shows_kind_last_action_and_upkeep(shop):
     mermaid = shop.cli("graph", "--format", "mermaid").stdout
     assert mermaid.startswith("flowchart LR\n")
     assert mermaid.count("-->") == 4
+
+
+def test_a_pivot_is_judged(shop):
+    shop.model("wide", "PIVOT raw ON k USING count(*)")
+    shop.run()
+    assert verdicts(shop)["wide"].verdict == "equal"

@@ -43,6 +43,7 @@ class State:
     exported: dict[str, str] = field(default_factory=dict)
     # For the kinds that keep history, and for Python sources.
     unique_key: list[str] = field(default_factory=list)
+    lineage: str = ""  # what the user wrote in the models that it comes from
     memory: dict[str, Any] = field(default_factory=dict)
     cursor: dict[str, Any] = field(default_factory=dict)
     fetched_at: float = 0

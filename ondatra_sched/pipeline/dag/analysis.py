@@ -3,23 +3,22 @@
 import os
 import re
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ondatra_sched.pipeline.dag import functions as known
+from ondatra_sched.pipeline.dag import traits
+from ondatra_sched.pipeline.dag.arguments import bound, option_of, texts_of
 from ondatra_sched.pipeline.dag.facts import Facts, FileRead, Place
-from ondatra_sched.pipeline.dag.functions import AGGREGATE, EXPANDING, OPAQUE, Functions
+from ondatra_sched.pipeline.dag.functions import AGGREGATE, EXPANDING, Functions
 from ondatra_sched.pipeline.dag.rewriting import spliced
 from ondatra_sched.pipeline.digest import digest
 from ondatra_sched.pipeline.sources.scan import ROW_READERS, Scan
 from ondatra_sched.warehouse import syntax
 from ondatra_sched.warehouse.config import Body
-from ondatra_sched.warehouse.quoting import literal
-from ondatra_sched.warehouse.session import QueryError, Session
-from ondatra_sched.warehouse.syntax import SqlSyntaxError, Tree, nodes
+from ondatra_sched.warehouse.session import Session
+from ondatra_sched.warehouse.syntax import SqlSyntaxError, Tree
 
 _URL = re.compile(r"([a-z][a-z0-9+]+)://", re.IGNORECASE)
-_LITERAL_MAKERS = {"row", "list_value", "struct_pack", "map", "-"}
 _DEEPEST_INLINING = 200
 _WRITES = ("INSERT_", "UPDATE_", "DELETE_", "MERGE_", "COPY_")
 
@@ -54,16 +53,18 @@ class Analyser:
         if not code:
             raise SqlSyntaxError("there is no query in it.", 1)
         parsed = syntax.parse(self.session, sql)
-        walk = _Walk(self, sql, code)
+        walk = _Walk(self, code)
         walk.visit(parsed.tree, _Context())
         facts = walk.facts
         facts.end = code[-1].end
         if walk.inlined and depth < _DEEPEST_INLINING:
             return self._with_inlined(sql, walk, depth)
         facts.essence = digest(parsed.essence)
-        facts.is_sorted = any(m["type"] == "ORDER_MODIFIER" for m in parsed.tree["modifiers"])
+        facts.is_sorted = traits.is_sorted(parsed.tree)
+        facts.sees_order |= traits.sees_order(parsed.tree)
+        facts.hands_order_on = traits.hands_order_on(parsed.tree, facts)
         facts.collated |= any(token.word == "COLLATE" for token in code)
-        facts.row_wise = _is_row_wise(parsed.tree, facts)
+        facts.row_wise = traits.is_row_wise(parsed.tree, facts)
         facts.comments = [
             (syntax.line_at(sql, token.start) + offset, line)
             for token in found
@@ -88,10 +89,9 @@ class Analyser:
 
 
 class _Walk:
-    def __init__(self, analyser: Analyser, sql: str, code: list[syntax.Token]) -> None:
+    def __init__(self, analyser: Analyser, code: list[syntax.Token]) -> None:
         self._analyser = analyser
         self._surroundings = analyser.surroundings
-        self._sql = sql
         self._code = code
         self._followed: set[str] = set()
         self.inlined: list[tuple[Place, Tree]] = []
@@ -116,11 +116,8 @@ class _Walk:
             node = {"arguments": node["function"].get("arguments")}
         elif node.get("type") == "SHOW_REF" and node.get("show_type") not in ("DESCRIBE", "SUMMARY"):
             self._always("reads the catalog")
-        if sample := node.get("sample"):
-            self.facts.sees_order = True
-            if sample.get("seed", -1) < 0:
-                self._volatile("a random sample")
-        self.facts.sees_order |= node.get("ref_type") == "POSITIONAL"
+        if node.get("sample") and node["sample"].get("seed", -1) < 0:
+            self._volatile("a random sample")
         for key, value in node.items():
             if value and type(value) is not str and key != "cte_map":
                 self.visit(value, context)
@@ -131,16 +128,9 @@ class _Walk:
         for entry in node["cte_map"]["map"]:
             self.visit(entry["value"], context)
             context = context._replace(ctes=context.ctes | {entry["key"].lower()})
-        modifiers = {modifier["type"] for modifier in node["modifiers"]}
-        picks = any("LIMIT" in kind for kind in modifiers) or any(
-            modifier.get("distinct_on_targets") for modifier in node["modifiers"]
-        )
-        self.facts.sees_order |= picks and "ORDER_MODIFIER" not in modifiers
-        return (
-            context._replace(ctes=context.ctes | {node["cte_name"].lower()})
-            if "cte_name" in node
-            else context
-        )
+        if "cte_name" in node:
+            return context._replace(ctes=context.ctes | {node["cte_name"].lower()})
+        return context
 
     def _expression(self, node: Tree, context: _Context) -> None:
         if node["class"] == "COLUMN_REF" and len(node["column_names"]) == 1:
@@ -154,18 +144,11 @@ class _Walk:
 
     def _function(self, name: str, node: Tree, context: _Context) -> None:
         facts, functions = self.facts, self._analyser.functions
-        if node["class"] == "WINDOW":
-            unordered = not (node.get("orders") or node.get("arg_orders"))
-            facts.sees_order |= unordered and (
-                name in known.ORDER_SENSITIVE or not functions.is_aggregate(name)
-            )
-        elif name in known.ORDER_SENSITIVE and not node["order_bys"]["orders"]:
-            facts.sees_order = True
         if name in self._surroundings.definitions:
             self._follow(f"macro {name}", self._surroundings.definitions[name], node, context)
         elif name == "getvariable":
             variables = self._surroundings.variables
-            asked = self._texts(node["arguments"][0]["expression"], context) if node["arguments"] else None
+            asked = self._first_texts(node, context) if node["arguments"] else None
             facts.uses |= {f"variable {v.lower()}": variables.get(v.lower(), "") for v in asked or variables}
         elif name in known.DATE_NAMES:
             facts.daily = True
@@ -183,7 +166,8 @@ class _Walk:
     ) -> None:
         """`ref` is where a FROM clause names it."""
         given = [
-            (a.get("name", "").lower(), _bound(a["expression"], context)) for a in call.get("arguments", ())
+            (a.get("name", "").lower(), bound(a["expression"], context.arguments))
+            for a in call.get("arguments", ())
         ]
         visit = digest(label, given, sorted(context.ctes)) if any(b.parameters for b in bodies) else label
         if label in context.within or visit in self._followed:
@@ -199,6 +183,7 @@ class _Walk:
             # A macro is pasted in, so it may mean a CTE of the caller or the table of that name: count both.
             inside, reads = _Context(frozenset(), (*context.within, label), arguments), len(self.facts.reads)
             self.visit(tree, inside)
+            self.facts.sees_order |= traits.sees_order(tree)
             is_plain = len(bodies) == 1 and body.is_untyped and arguments.keys() == set(body.parameters)
             if (
                 ref
@@ -207,9 +192,9 @@ class _Walk:
                 and any(r.scan.function in ROW_READERS for r in self.facts.reads[reads:])
             ):
                 self.inlined.append(
-                    (self._place(ref, label.partition(" ")[2].rpartition(".")[2]), _bound(tree, inside))
+                    (self._place(ref, label.partition(" ")[2].rpartition(".")[2]), bound(tree, arguments))
                 )
-            if label.startswith("macro ") and (role := _role(tree, self.facts.roles)):
+            if label.startswith("macro ") and (role := traits.role_of(tree, self.facts.roles)):
                 self.facts.roles[label.removeprefix("macro ")] = role
 
     def _table(self, path: list[str], ref: Tree | None, context: _Context) -> None:
@@ -239,11 +224,11 @@ class _Walk:
             return None
         if not (name in known.READERS or name in ("query", "query_table")) or not call["arguments"]:
             return self._always(f"reads {name}()")
-        texts = self._texts(call["arguments"][0]["expression"], context)
+        texts = self._first_texts(call, context)
         if texts is None:
             return self._always(f"what {name}() reads is known only when it runs")
         if name in known.READERS:
-            options = [self._option(argument, context) for argument in call["arguments"][1:]]
+            options = [option_of(self._analyser.session, a, context.arguments) for a in call["arguments"][1:]]
             options += [("format", "'newline_delimited'")] if name.startswith("read_ndjson") else []
             usable = known.READERS[name] if ref.get("with_ordinality") != "WITH_ORDINALITY" else ""
             return self._read(
@@ -288,38 +273,8 @@ class _Walk:
         opening = next(index for index, token in enumerate(found) if token.text == "(")
         return found[0].start, found[syntax.closing(found, opening)].end
 
-    def _option(self, argument: Tree, context: _Context) -> tuple[str, str]:
-        name, value = argument.get("name", ""), argument["expression"]
-        if not name and value["type"] == "COMPARE_EQUAL" and value["left"]["class"] == "COLUMN_REF":
-            name, value = value["left"]["column_names"][-1], value["right"]
-        session, value = self._analyser.session, _bound(value, context)
-        sql = syntax.expression_sql(session, value)
-        if any(node.get("function_name", "row") not in _LITERAL_MAKERS for node in nodes(value)):
-            # By its value, so that another value of a variable is another scan.
-            with suppress(QueryError):
-                kind, text = session.rows(f"SELECT typeof({sql}), CAST({sql} AS VARCHAR)")[0]
-                sql = (
-                    literal(text)
-                    if kind == "VARCHAR"
-                    else f"CAST({literal(text)} AS {kind})"
-                    if text
-                    else sql
-                )
-        return name.lower(), sql
-
-    def _texts(self, expression: Tree, context: _Context) -> list[str] | None:
-        """The value of an argument that is a string or a list of them."""
-        expression = _bound(expression, context)
-        if expression["class"] == "CONSTANT":
-            return [str(expression["literal"].get("text"))]
-        if expression["class"] == "COLUMN_REF":
-            return [".".join(expression["column_names"])]
-        session = self._analyser.session
-        try:
-            value = session.value(syntax.to_sql(session, syntax.select([expression])))
-        except QueryError:
-            return None
-        return [str(item) for item in (value if isinstance(value, list) else [value])]
+    def _first_texts(self, call: Tree, context: _Context) -> list[str] | None:
+        return texts_of(self._analyser.session, bound(call["arguments"][0]["expression"], context.arguments))
 
     def _volatile(self, what: str) -> None:
         self.facts.volatile = True
@@ -327,57 +282,3 @@ class _Walk:
 
     def _always(self, why: str) -> None:
         self.facts.always = self.facts.always or why
-
-
-def _bound(node: Any, context: _Context) -> Any:
-    """With a macro's arguments in place of its parameters."""
-    if type(node) is list:
-        return [_bound(item, context) for item in node]
-    if type(node) is not dict:
-        return node
-    if (
-        node.get("class") == "COLUMN_REF"
-        and (name := ".".join(node["column_names"]).lower()) in context.arguments
-    ):
-        return context.arguments[name]
-    return {
-        key: _bound(value, context) for key, value in node.items() if not key.startswith("query_location")
-    }
-
-
-def _role(body: Tree, roles: Mapping[str, str]) -> str | None:
-    found = {
-        OPAQUE
-        if node["class"] in ("SUBQUERY", "WINDOW")
-        else roles.get(node.get("function_name", "").lower())
-        for node in nodes(body)
-        if "class" in node
-    }
-    return next((role for role in (OPAQUE, AGGREGATE, EXPANDING) if role in found), None)
-
-
-def _is_row_wise(tree: Tree, facts: Facts) -> bool:
-    if tree["type"] != "SELECT_NODE" or len(facts.reads) != 1 or not facts.reads[0].place:
-        return False
-    source = tree["from_table"]
-    beyond = (
-        facts.tables,
-        facts.roles,
-        facts.always,
-        facts.sees_position,
-        facts.sees_order,
-        tree["cte_map"]["map"],
-    )
-    clauses = (tree[key] for key in ("modifiers", "group_expressions", "group_sets", "having", "qualify"))
-    whole_row = [facts.reads[0].place.alias.lower()]
-    return (
-        source["type"] in ("BASE_TABLE", "TABLE_FUNCTION")
-        and tree["aggregate_handling"] == "STANDARD_HANDLING"
-        and not any((*beyond, *clauses, source.get("column_name_alias")))
-        and not any(
-            node.get("class") in ("SUBQUERY", "WINDOW", "POSITIONAL_REFERENCE")
-            or (node.get("class") == "STAR" and (node.get("columns") or node not in tree["select_list"]))
-            or [part.lower() for part in node.get("column_names", ())] == whole_row
-            for node in nodes([tree["select_list"], tree["where_clause"]])
-        )
-    )

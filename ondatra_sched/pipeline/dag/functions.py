@@ -24,21 +24,6 @@ PURE_TABLE_FUNCTIONS = {
 # DuckDB marks these volatile only to keep them from being folded.
 _STEADY = {"error", "assert_true", "getvariable", "current_database", "current_schema", "current_catalog"}
 
-# Without an ORDER BY of their own, these follow the order of the table.
-ORDER_SENSITIVE = {
-    *(
-        "first",
-        "last",
-        "any_value",
-        "arbitrary",
-        "list",
-        "array_agg",
-        "string_agg",
-        "group_concat",
-        "listagg",
-    ),
-}
-
 READERS = {
     **dict.fromkeys(("read_csv", "read_csv_auto"), "read_csv"),
     **dict.fromkeys(("read_json", "read_json_auto", "read_ndjson", "read_ndjson_auto"), "read_json"),

@@ -71,18 +71,21 @@ class Graph:
         return order
 
     def _mark_inherited(self, catalog: Catalog) -> None:
-        observed: set[str] = set()
+        """An order begins at a file or an ORDER BY, and lasts through filters and projections."""
+        relied_on: set[str] = set()  # by a query
+        shown: set[str] = set()  # by an export, for which only an ORDER BY counts
         for model in reversed(self.models.values()):
-            is_observed = model.key in observed or bool(model.directives.exports)
-            model.keeps_order = is_observed and model.kind in ("table", "view") and model.facts.is_sorted
-            if model.facts.sees_order or (is_observed and not model.facts.is_sorted):
-                observed.update(model.tables)
+            shown |= {model.key} if model.directives.exports else set()
+            for observed in (relied_on, shown):
+                if model.key in observed and model.facts.hands_order_on:
+                    observed.update(model.tables)
+            relied_on.update(model.tables if model.facts.sees_order else ())
         for model in self.models.values():
-            # An unsorted model between a sorted one and its observer has to hand the order on.
-            is_observed = model.key in observed or bool(model.directives.exports)
-            inputs = [self.models[key] for key in model.tables if key in self.models]
-            model.keeps_order |= (
-                is_observed and model.kind in ("table", "view") and any(m.keeps_order for m in inputs)
+            facts, inputs = model.facts, [self.models[key] for key in model.tables if key in self.models]
+            has_order = facts.is_sorted or (facts.hands_order_on and any(m.keeps_order for m in inputs))
+            model.keeps_order = model.kind in ("table", "view") and (
+                (has_order and model.key in shown)
+                or (model.key in relied_on and (has_order or (facts.hands_order_on and bool(facts.reads))))
             )
             model.volatile = model.facts.volatile or any(m.volatile for m in inputs if m.kind == "view")
             model.collated = model.facts.collated or any(

@@ -38,7 +38,7 @@ class Model:
     needs: list[str] = field(default_factory=list)  # the keys of the models that come first
     always: str = ""  # why it runs every time
     volatile: bool = False  # it, or a view that it reads, uses now(), random() or the like
-    keeps_order: bool = False  # it is sorted, and something depends on that
+    keeps_order: bool = False  # its rows have an order, and something depends on that
     collated: bool = False
 
     def __post_init__(self) -> None:

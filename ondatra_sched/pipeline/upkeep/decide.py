@@ -9,6 +9,8 @@ from ondatra_sched.pipeline.digest import digest
 from ondatra_sched.pipeline.upkeep.target import Target
 from ondatra_sched.pipeline.workspace import Workspace
 
+NOT_INCREMENTAL = "; not incremental: "
+
 _REASONS = {
     "kind": "its kind changed",
     "sql": "its SQL changed",
@@ -16,6 +18,7 @@ _REASONS = {
     "settings": "a setting in config/ changed",
     "zone": "the time zone changed",
     "engine": "ondatra-sched or DuckDB was upgraded",
+    "columns": "the columns of its inputs changed",
     "order": "the order of its rows now matters, or no longer does",
 }
 
@@ -30,6 +33,7 @@ def recipe_of(workspace: Workspace, target: Target) -> dict[str, str]:
         "settings": digest(workspace.config.settings) if workspace.config.settings else "",
         "zone": workspace.catalog.zone,
         "engine": f"{__version__} {workspace.catalog.engine}",
+        "columns": "the columns of its inputs changed",
         "order": "kept" if target.keeps_order else "",
     }
 

@@ -12,7 +12,7 @@ from ondatra_sched.pipeline.dag.directives import HISTORY_KINDS
 from ondatra_sched.pipeline.dag.models import Model
 from ondatra_sched.pipeline.digest import digest
 from ondatra_sched.pipeline.kinds.incoming import Incoming
-from ondatra_sched.pipeline.upkeep.decide import authored, idle_reason, recipe_of
+from ondatra_sched.pipeline.upkeep.decide import NOT_INCREMENTAL, authored, idle_reason, recipe_of
 from ondatra_sched.pipeline.upkeep.outcome import Outcome
 from ondatra_sched.pipeline.upkeep.publish import Publisher, leave_as_it_is
 from ondatra_sched.pipeline.upkeep.rebuild import fill_from, replace_table
@@ -51,12 +51,14 @@ class Keeping:
         query = Refresh(self._run, target, self._forced).bring_up_to_date()
         source = workspace.store.get(target.key)
         state.recipe, state.inputs = authored(recipe_of(workspace, target)), {target.key: source.version}
+        state.lineage = self._lineage(source)
         cause = self._cause("its SQL changed")
+        why = query.reason.partition(NOT_INCREMENTAL)[0]
         if not cause and state.inputs == before.inputs:
             return self._skip(
-                query.reason if query.action == SKIP else f"{query.reason}; its query gave the same rows"
+                query.reason if query.action == SKIP else f"{why}; its query gave the same rows"
             )
-        reason = cause or (query.reason if query.action != SKIP else "catching up with its query")
+        reason = cause or (why if query.action != SKIP else "catching up with its query")
         if not workspace.write:
             return self._foresee(reason)
         change = None if cause else workspace.ledger.since(target.key, before.inputs.get(target.key, ""))
@@ -79,6 +81,17 @@ class Keeping:
             return self._foresee(reason)
         self._run.begin(model, reason)
         return self._fetch(reason)
+
+    def _lineage(self, source: State) -> str:
+        """An edit further up can change the values of held rows, just as one of its own can."""
+        recipes, waiting = {}, list(source.inputs)
+        while waiting:
+            if (key := waiting.pop()) not in recipes:
+                state = self._workspace.store.get(key)
+                # A model that reads nothing is itself the data, and editing it is how rows come and go.
+                recipes[key] = sorted(authored(state.recipe).items()) if state.inputs or state.files else []
+                waiting += state.inputs
+        return digest(sorted(recipe for recipe in recipes.values() if any(value for _, value in recipe)))
 
     def _cause(self, edited: str) -> str:
         before, state = self._before, self._state
@@ -148,7 +161,8 @@ class Keeping:
             held=None if self._is_new else before.held,
             held_kind=None if self._is_new else before.kind,
             held_key=None if self._is_new else before.unique_key,
-            edited=not self._is_new and state.recipe != authored(before.recipe),
+            edited=not self._is_new
+            and (state.recipe, state.lineage) != (authored(before.recipe), before.lineage),
             volatile=model.volatile,
             fetched=model.is_python,
             now=datetime.now(UTC),

@@ -1,5 +1,7 @@
 """Applies the changes of a target's inputs to its table, where the query's shape allows."""
 
+from dataclasses import replace
+
 from ondatra_sched.pipeline.books.state import State
 from ondatra_sched.pipeline.dag.models import Model
 from ondatra_sched.pipeline.dag.rewriting import with_relations
@@ -57,13 +59,31 @@ def maintain_target(
         key: _files(workspace, reading, in_place[key], in_place[key] in changed_scans)
         for key in keys & in_place.keys()
     }
+    _require_order(workspace, target, {key: tables[key].change for key in changed}, changed_scans)
     inputs, columns = Inputs(workspace.session, tables, roles), before.held.columns
     if not inputs.has_changed(node):
         return net(workspace.session, columns, [], [])
     if keyed_blocks(node):
         return replace_by_key(inputs, node, target.table, columns, before.rows)
     size = before.rows + inputs.rows(node) // _READS_PER_WRITE
-    return apply_signed_rows(inputs, node, target.table, columns, size)
+    return replace(apply_signed_rows(inputs, node, target.table, columns, size), is_at_end=target.keeps_order)
+
+
+def _require_order(
+    workspace: Workspace, target: Target, changes: dict[str, Change | None], scans: list[Scan]
+) -> None:
+    """Where order counts, rows may only have been added at the end."""
+    models = workspace.graph.models
+    views = [
+        models[key]
+        for key in workspace.store.get(target.key).inputs
+        if key in models and models[key].kind == "view"
+    ]
+    if not (target.keeps_order or any(part.facts.sees_order for part in (target.model, *views))):
+        return
+    ordered = [change for key, change in changes.items() if key in models and models[key].keeps_order]
+    if (target.keeps_order and scans) or not all(change and change.is_at_end for change in ordered):
+        raise NotIncremental("it relies on the order of its input, and rows were not just added at the end")
 
 
 def _shape(workspace: Workspace, target: Target, roles: dict[str, str]) -> Node:
@@ -71,7 +91,7 @@ def _shape(workspace: Workspace, target: Target, roles: dict[str, str]) -> Node:
     models = workspace.graph.models
     if target.always:
         raise NotIncremental(target.always)
-    if target.keeps_order:
+    if target.keeps_order and target.facts.is_sorted:
         raise NotIncremental("ORDER BY, on which an export or a dependant relies")
     if target.model.collated or any(
         "default_collation" in setting.lower() for setting in workspace.config.settings
@@ -101,10 +121,7 @@ def _shape(workspace: Workspace, target: Target, roles: dict[str, str]) -> Node:
 
     recogniser = Recogniser(look_up, roles)
     node = recogniser.whole(tree_of(target))
-    reads_sorted = recogniser.sorts_inside or any(
-        models[key].keeps_order for part in parts for key in part.tables if key in models
-    )
-    if reads_sorted and any(part.facts.sees_order for part in parts):
+    if recogniser.sorts_inside and (target.keeps_order or any(part.facts.sees_order for part in parts)):
         raise NotIncremental("it relies on the ORDER BY of its input")
     return node
 

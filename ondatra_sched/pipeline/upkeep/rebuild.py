@@ -6,7 +6,7 @@ from ondatra_sched.pipeline.books.audit import measure
 from ondatra_sched.pipeline.books.state import State
 from ondatra_sched.pipeline.workspace import Workspace
 from ondatra_sched.pipeline.written import Written
-from ondatra_sched.warehouse.changes import difference, is_too_large
+from ondatra_sched.warehouse.changes import difference, is_too_large, net
 from ondatra_sched.warehouse.quoting import identifier
 from ondatra_sched.warehouse.session import Session
 
@@ -35,10 +35,10 @@ def replace_table(
     draft = identifier(schema, "_ondatra_draft")
     written = fill(draft)
     rows = written.fingerprint.rows
-    is_comparable = (
-        list(written.columns) == before.held.columns and written.fingerprint != before.held.fingerprint
-    )
-    if is_comparable and not is_too_large(max(rows - before.rows, 0), max(before.rows - rows, 0), rows):
+    is_comparable = list(written.columns) == before.held.columns
+    if is_comparable and written.fingerprint == before.held.fingerprint:
+        written.change = net(session, written.columns, [], [])  # their order may still be new
+    elif is_comparable and not is_too_large(max(rows - before.rows, 0), max(before.rows - rows, 0), rows):
         written.change = difference(session, table, draft, written.columns, rows)
     session.run(f"DROP TABLE {table}; ALTER TABLE {draft} RENAME TO {identifier(name)}")
     return written

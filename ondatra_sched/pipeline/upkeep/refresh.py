@@ -10,7 +10,7 @@ from ondatra_sched.pipeline.dag.rewriting import row_wise_query
 from ondatra_sched.pipeline.digest import digest
 from ondatra_sched.pipeline.sources.files.listing import Listing, list_files
 from ondatra_sched.pipeline.sources.scan import Scan
-from ondatra_sched.pipeline.upkeep.decide import idle_reason, listed, recipe_of, why_rebuild
+from ondatra_sched.pipeline.upkeep.decide import NOT_INCREMENTAL, idle_reason, listed, recipe_of, why_rebuild
 from ondatra_sched.pipeline.upkeep.outcome import Outcome
 from ondatra_sched.pipeline.upkeep.publish import Publisher, leave_as_it_is
 from ondatra_sched.pipeline.upkeep.reading import Reading
@@ -49,9 +49,7 @@ class Refresh:
         self._inputs = self._input_versions()
         self._recipe = recipe_of(self._workspace, self._target)
         if self._target.is_view:
-            self._recipe["its inputs' columns"] = digest(
-                [self._workspace.store.get(key).columns for key in self._inputs]
-            )
+            self._recipe["columns"] = digest([self._workspace.store.get(key).columns for key in self._inputs])
         if self._target.always:
             self._workspace.watch.expire()
         with Reading(self._workspace, listings, {} if self._forced else self._before.files) as self._reading:
@@ -64,7 +62,8 @@ class Refresh:
         """Returns the files that the query reads where they lie."""
         facts = self._target.facts
         listings = {scan: list_files(scan, self._workspace.watch) for scan in self._scans}
-        if (facts.row_wise and not self._target.is_view) or facts.sees_order or facts.sees_position:
+        needs_order = facts.sees_order or facts.sees_position or self._target.keeps_order
+        if needs_order or (facts.row_wise and not self._target.is_view):
             return listings
         hidden = {read.scan for read in facts.reads if not read.place or read.scan.wants_filename}
         for scan in self._scans:
@@ -111,14 +110,16 @@ class Refresh:
                 with self._session.without_statistics():
                     return self._write(INCREMENTAL, reason, lambda: self._apply_change(changed, list(files)))
             except NotIncremental as refusal:
-                reason = f"{reason}; not incremental: {refusal}"
+                reason = f"{reason}{NOT_INCREMENTAL}{refusal}"
                 if isinstance(refusal, TooLarge) and before.rows > _LARGEST_HOPELESS_SEARCH:
                     return self._rebuild(reason, may_differ_little=False)
             except QueryError as error:
                 # If the query itself is at fault, the rebuild says so with the right line.
-                reason = f"{reason}; not incremental: {error.message.splitlines()[0]}"
+                is_unbound = error.kind == "BinderException" and "Referenced" in error.message
+                why = "a correlated subquery" if is_unbound else error.message.splitlines()[0]
+                reason = f"{reason}{NOT_INCREMENTAL}{why}"
             except (LookupError, RecursionError):
-                reason = f"{reason}; not incremental: its parse tree has a form that is not known"
+                reason = f"{reason}{NOT_INCREMENTAL}its parse tree has a form that is not known"
         return self._rebuild(reason)
 
     def _is_view(self, key: str) -> bool:
@@ -136,7 +137,7 @@ class Refresh:
         self._workspace.store.save(self._target.key, foreseen)
         refusal = "" if cause or self._target.is_view else self._run.why_not_incremental(self._target)
         if cause or refusal or self._target.is_view:
-            return Outcome(REBUILD, f"{reason}; not incremental: {refusal}" if refusal else reason)
+            return Outcome(REBUILD, f"{reason}{NOT_INCREMENTAL}{refusal}" if refusal else reason)
         return Outcome(INCREMENTAL, reason)
 
     def _kind(self) -> str:
@@ -185,6 +186,11 @@ class Refresh:
 
     def _create_view(self) -> Written:
         target = self._target
+        if self._workspace.environment.redact(target.facts.text) != target.facts.text:
+            raise OndatraError(
+                "a view would store, in the warehouse, a value that a macro has from the environment.",
+                "Make it a `table` model.",
+            )
         self._workspace.catalog.drop(target.key)
         self._session.run(f"CREATE VIEW {target.table} AS {self._reading.query(target, self._copies)}")
         if self._reading.has_scratch_files:
@@ -228,7 +234,7 @@ class Refresh:
 
     def _apply_change(self, changed: list[str], scans: list[Scan]) -> Written:
         target, held = self._target, self._before.held
-        if target.facts.row_wise and not target.keeps_order:
+        if target.facts.row_wise:
             change = self._load_change()
         else:
             from ondatra_sched.pipeline.upkeep.maintenance import maintain_target
@@ -245,5 +251,8 @@ class Refresh:
         if not before.by_file:
             raise NotIncremental("it is not known which rows came from which file")
         files = self._reading.files(self._scans[0])
+        if target.keeps_order and not files.grew_at_end:
+            raise NotIncremental("a dependant relies on the order of its rows")
         query = row_wise_query(self._session, target.text, target.facts, lambda: files.adds_filename)
-        return load_change(self._session, target.table, before.held.columns, before.rows, files, query)
+        change = load_change(self._session, target.table, before.held.columns, before.rows, files, query)
+        return replace(change, is_at_end=target.keeps_order)

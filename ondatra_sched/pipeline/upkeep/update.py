@@ -9,6 +9,7 @@ from ondatra_sched.pipeline.books.state import DROPPED, FOREIGN, UNBUILT, State
 from ondatra_sched.pipeline.dag.directives import HISTORY_KINDS
 from ondatra_sched.pipeline.dag.models import Model
 from ondatra_sched.pipeline.sources.files.fileset import StillWriting
+from ondatra_sched.pipeline.upkeep.decide import NOT_INCREMENTAL
 from ondatra_sched.pipeline.upkeep.outcome import Outcome
 from ondatra_sched.pipeline.upkeep.refresh import Refresh
 from ondatra_sched.pipeline.upkeep.target import Target, is_copy, query_target
@@ -92,12 +93,9 @@ class Run:
     def why_changed(self, key: str) -> str:
         if is_copy(key):
             copy = self.copies.get(key)
-            is_known = isinstance(copy, Outcome) and copy.action != SKIP
-            return (
-                copy.reason.split("; not incremental")[0]
-                if isinstance(copy, Outcome) and is_known
-                else "its files changed"
-            )
+            if isinstance(copy, Outcome) and copy.action != SKIP:
+                return copy.reason.partition(NOT_INCREMENTAL)[0]
+            return "its files changed"
         model = self.workspace.graph.models.get(key)
         will_run = not self.workspace.write and key in self.results and self.results[key].action != SKIP
         return f"{model.name if model else key} {'may change' if will_run else 'changed'}"

@@ -160,6 +160,14 @@ class FileSet:
             return None
         return self.read(delta.pieces, indexed=False) if delta.pieces else f"(FROM {self.relation()} LIMIT 0)"
 
+    @property
+    def grew_at_end(self) -> bool:
+        """Whether all that changed comes, in the order of reading, after all that was there."""
+        old = self._files[: len(self._before)]
+        return [file.was for file in old] == list(range(len(self._before))) and all(
+            file.status is Status.SAME or (file is old[-1] and file.status is Status.GROWN) for file in old
+        )
+
     def delta(self) -> Delta:
         schema = self.reader.schema()
         if schema is None:
