@@ -25,7 +25,7 @@ def sensors(bench: Bench) -> Iterator[Figure]:
 
 def _workload(bench: Bench, workload: Workload) -> Iterator[Figure]:
     project, name = Large(bench, workload, bench.rows), workload.name
-    ours, bare = side_by_side(3, project.first_build, project.bare)
+    ours, bare = side_by_side(5, project.first_build, project.bare)
     project.check_against()
     yield at_most(f"{name}: first build", ours, bare, BARE, 1.2)
 

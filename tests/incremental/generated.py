@@ -1,115 +1,12 @@
-"""Random pipelines under random changes, compared after each tick with a rebuild in a separate DuckDB.
-
-Every relation has the columns k, g, v (integers) and s (text), so that any shape stacks on any other.
-"""
+"""Random pipelines under random changes, compared after each tick with a rebuild in a separate DuckDB."""
 
 import random
 from collections import Counter
 
 import duckdb
 
+from tests.incremental.shapes import LOCAL, STACKED, TRAPS
 from tests.support import Folder
-
-# Shapes that must be maintained, at least where they read tables directly. {a} and {b} are relations.
-LOCAL = [
-    "SELECT k, g, v, s FROM {a} x WHERE v > {n} OR s IS NULL",
-    "SELECT g AS k, k AS g, (v + {n}) % 7 AS v, upper(s) AS s FROM {a} x",
-    "SELECT * REPLACE (coalesce(v, {n}) AS v) FROM {a} x WHERE k IN (1, 2, 3, 5, 8) OR g IS NULL",
-    "SELECT k, g, unnest([v, v + 1]) AS v, s FROM {a} x WHERE g = 1",
-    "SELECT k, g, u AS v, s FROM {a} x, unnest([x.v, 1]) AS t(u) WHERE g = 2",
-    "SELECT * FROM {a} x UNION ALL SELECT * FROM {b} y",
-    "SELECT k, g, v, s FROM {a} x UNION ALL BY NAME SELECT s, k, v FROM {b} y",
-    "SELECT g AS k, k AS g, v, NULL AS s FROM {a} x UNION ALL SELECT * FROM {b} y ORDER BY 1",
-    "SELECT DISTINCT * FROM {a} x",
-    "SELECT DISTINCT k % 3 AS k, g, 1 AS v, s FROM {a} x",
-    "SELECT x.k, y.g, (x.v + y.v) % 9 AS v, x.s FROM {a} x JOIN {b} y ON x.k = y.k",
-    "SELECT k, g, x.v, y.s FROM {a} x JOIN {b} y USING (k, g)",
-    "SELECT x.k, x.g, y.v, y.s FROM {a} x, {b} y WHERE x.k IS NOT DISTINCT FROM y.k AND x.v < y.v",
-    "SELECT x.k, y.g, x.v, y.s FROM {a} x LEFT JOIN {b} y ON x.k = y.k AND y.v > {n}",
-    "SELECT k, x.g, y.v, x.s FROM {a} x LEFT JOIN {b} y USING (k) WHERE y.g IS NULL OR y.g = 1",
-    "SELECT k, x.g, y.v, x.s FROM {a} x RIGHT JOIN {b} y USING (k)",
-    "SELECT x.k, y.g, z.v, z.s FROM {a} x LEFT JOIN {b} y ON x.k = y.k AND y.g = 1 "
-    "LEFT JOIN {a} z ON z.k = y.v AND z.g = 2",
-    "SELECT * FROM {a} x SEMI JOIN {b} y ON x.k = y.k AND x.g = y.g",
-    "SELECT * FROM {a} x ANTI JOIN {b} y USING (k, g)",
-    "SELECT * FROM {a} x WHERE EXISTS (SELECT * FROM {b} y WHERE y.k = x.k AND y.v > x.v)",
-    "SELECT * FROM {a} x WHERE NOT EXISTS (SELECT 1 FROM {b} y WHERE y.k = x.k AND y.s = x.s) AND v < 8",
-    "SELECT * FROM {a} x WHERE EXISTS (FROM {b} y JOIN {a} z ON y.v = z.k WHERE y.k = x.k AND z.g = 1)",
-    "SELECT * FROM {a} x WHERE k IN (SELECT v FROM {b} y WHERE g = 1)",
-    "SELECT * FROM {a} x WHERE k IN (SELECT k FROM {b} y GROUP BY k HAVING count(*) > 2)",
-    "SELECT k, min(g) AS g, (sum(v) % 11)::INT AS v, max(s) AS s FROM {a} x GROUP BY k",
-    "SELECT k, g, median(v)::INT AS v, count(DISTINCT s)::TEXT AS s FROM {a} x GROUP BY 1, 2",
-    "SELECT k % 4 AS k, count(*)::INT AS g, max(v) AS v, s FROM {a} x GROUP BY ALL HAVING count(*) > 1",
-    "SELECT k % 3 AS k, max(g) AS g, count(*)::INT AS v, min(s) AS s FROM {a} x GROUP BY k",
-    "SELECT k, max(v) AS g, count(*)::INT AS v, min(s) AS s FROM {a} x GROUP BY k, g",
-    "SELECT j + g AS k, 0 AS g, count(*)::INT AS v, min(s) AS s FROM {a} x(j) WHERE k > 2 GROUP BY k",
-    "SELECT k, 1 AS g, (sum(v / 4) * 4)::INT % 9 AS v, string_agg(s, '' ORDER BY s)[:3] AS s FROM {a} x "
-    "GROUP BY k",
-    "SELECT k, g, 1 AS v, 'f' AS s FROM {a} x GROUP BY ALL HAVING sum(v / 2) > {n}",
-    "SELECT y.g AS k, x.g, count(*)::INT AS v, max(y.s) AS s FROM {a} x JOIN {b} y USING (k) GROUP BY ALL",
-    "SELECT y.v AS k, count(y.g)::INT AS g, count(*)::INT AS v, y.s FROM {a} x LEFT "
-    "JOIN {b} y USING (k, g) GROUP BY ALL",
-    "SELECT k, min(g) AS g, count(*)::INT AS v, max(s) AS s FROM {a} x "
-    "WHERE NOT EXISTS (FROM {b} y WHERE y.k = x.v AND y.g = x.g) GROUP BY k",
-    "SELECT k, g, (sum(v) OVER (PARTITION BY k))::INT % 9 AS v, s FROM {a} x",
-    "SELECT k, rank() OVER (PARTITION BY k, g ORDER BY v)::INT AS g, lag(v) OVER w AS v, s FROM {a} x "
-    "WINDOW w AS (PARTITION BY x.k ORDER BY g, v, s) QUALIFY count(*) OVER (PARTITION BY k, g, v, s) = 1",
-    "SELECT * FROM {a} x QUALIFY row_number() OVER (PARTITION BY k ORDER BY v DESC, g, s) = 1",
-    "SELECT * FROM {a} x QUALIFY row_number() OVER (PARTITION BY k % 5, lower(s) ORDER BY v, k, g, s) <= 2",
-    "SELECT * EXCLUDE (n) FROM (SELECT *, row_number() OVER (PARTITION BY k ORDER BY v, g, s) AS n "
-    "FROM {a} x) "
-    "WHERE n = 1 AND g < 3",
-    "SELECT k, g, rank() OVER (PARTITION BY k ORDER BY count(*))::INT AS v, min(s) AS s FROM {a} x "
-    "GROUP BY k, g",
-    "SELECT x.k, x.g, y.total::INT % 9 AS v, x.s FROM {a} x "
-    "LEFT JOIN (SELECT k, sum(v / 2) * 2 AS total FROM {b} z GROUP BY k) y USING (k)",
-    "SELECT x.k, y.g, y.v, x.s FROM {a} x JOIN (SELECT *, row_number() OVER (PARTITION BY k "
-    "ORDER BY v, g, s) n "
-    "FROM {b} z) y ON x.k = y.k AND y.n = 1",
-    "SELECT k, g, min(v) AS v, max(s) FILTER (v > {n}) AS s FROM {a} x GROUP BY 2, k",
-    "SELECT x.k, count(y.v) AS g, count_if(x.v > {n}) AS v, y.s FROM {a} x JOIN {b} y USING (k, g) "
-    "GROUP BY ALL",
-    "SELECT 1 AS k, g, sum(v) AS v, s FROM {a} x GROUP BY g, s",
-    "SELECT k, g, min(v) AS v, max(s) AS s FROM {a} x GROUP BY k, g, v % 2",
-    "SELECT * FROM {a} x QUALIFY rank() OVER (PARTITION BY g ORDER BY v DESC NULLS FIRST) < 3",
-    "SELECT k, g, row_number() OVER (PARTITION BY g ORDER BY v, k, s)::INT AS v, s FROM {a} x QUALIFY v <= 2",
-    "SELECT k, n::INT AS g, v, s FROM (SELECT *, rank() OVER (PARTITION BY k ORDER BY v) AS n "
-    "FROM {a} x) WHERE n <= 2",
-    "SELECT k, n::INT AS g, v, s FROM (SELECT *, rank() OVER (PARTITION BY k ORDER BY v) AS n "
-    "FROM {a} x) WHERE n = 1",
-    "SELECT k, g, 0 AS v, s FROM {a} x QUALIFY rank() OVER (PARTITION BY k ORDER BY v) = 1",
-    "SELECT * FROM {a} x QUALIFY rank() OVER (PARTITION BY k ORDER BY v) = 2",
-    "SELECT n AS k, 0 AS g, count(*)::INT AS v, max(s) AS s "
-    "FROM (SELECT k, count(*)::INT AS n, min(s) AS s FROM {a} x GROUP BY k) GROUP BY n",
-]
-
-# Shapes that look local and are not.
-TRAPS = [
-    "SELECT k, g, count(*)::INT AS v, max(s) AS s FROM {a} x GROUP BY ROLLUP (k, g)",
-    "SELECT * FROM {a} x WHERE k NOT IN (SELECT v FROM {b} y WHERE g = 1)",
-    "SELECT * FROM {a} x WHERE v > (SELECT avg(v) FROM {b} y)",
-    "SELECT k, g, (SELECT max(v) FROM {b} y WHERE y.k = x.k) AS v, s FROM {a} x",
-    "SELECT * FROM {a} x WHERE v = 1 OR EXISTS (FROM {b} y WHERE y.k = x.k AND y.g = 1)",
-    "SELECT * FROM {a} x ORDER BY ALL LIMIT 9",
-    "SELECT min(g) AS k, max(g) AS g, count(*)::INT AS v, min(s) AS s FROM {a} x GROUP BY x.k",
-    "SELECT g AS k, v AS g, count(*) OVER (PARTITION BY k)::INT AS v, s FROM {a} x",
-    "SELECT v AS k, g, v, s FROM {a} x QUALIFY count(*) OVER (PARTITION BY k) > 2",
-    "SELECT k % 2 AS k, g, rank() OVER (PARTITION BY k % 2 ORDER BY count(*))::INT AS v, 'r' AS s "
-    "FROM {a} x GROUP BY 1, 2",
-    "SELECT v AS k, g, v, s FROM {a} x QUALIFY count(*) OVER (PARTITION BY x.k) > 2",
-    "SELECT k, count(*) OVER (PARTITION BY k)::INT AS g, count(*) OVER (PARTITION BY g)::INT AS v, s "
-    "FROM {a} x",
-    "SELECT k, g, rank() OVER (ORDER BY count(*))::INT AS v, min(s) AS s FROM {a} x GROUP BY k, g",
-    "SELECT max(k) AS k, min(g) AS g, count(*)::INT AS v, 'all' AS s FROM {a} x GROUP BY ALL",
-    "SELECT k, x.g, y.v, x.s FROM {a} x FULL JOIN {b} y USING (k)",
-    "SELECT * FROM {a} x EXCEPT ALL SELECT * FROM {b} y",
-    "SELECT * FROM {a} x UNION SELECT * FROM {b} y",
-    "SELECT DISTINCT ON (k) * FROM {a} x ORDER BY k, g, v, s",
-    "SELECT x.k, x.g, l.v, x.s FROM {a} x, LATERAL (SELECT count(*)::INT AS v FROM {b} y WHERE y.k = x.k) l",
-    "SELECT x.k, l.g, l.v, x.s FROM {a} x, LATERAL (SELECT g, max(v) AS v FROM {b} y WHERE y.k = x.k "
-    "GROUP BY g) l",
-    "SELECT x.k, l.g, l.v, x.s FROM {a} x, LATERAL (SELECT g, v FROM {b} y WHERE y.k = x.k AND y.g = x.g) l",
-]
 
 SOURCES = ("one", "two", "three")
 _LARGEST_INPUT = 150
@@ -209,8 +106,9 @@ class Trial:
             ctes.append(f"c{len(ctes)} AS ({inner})")
             return f"c{len(ctes) - 1}"
 
-        shape = self.chance.choice(TRAPS if self.chance.random() < 0.1 else LOCAL)
-        return shape.format(a=relation(), b=relation() if "{b}" in shape else "", n=self.chance.randrange(6))
+        shape = self.chance.choice(TRAPS if self.chance.random() < 0.1 else LOCAL + STACKED)
+        relations = {name: relation() for name in "abc" if f"{{{name}}}" in shape}
+        return shape.format(**relations, n=self.chance.randrange(6))
 
     def _write(self, name):
         values = ", ".join(str(row).replace("None", "NULL") for row in [*self.rows[name], (-1, 0, 0, "")])

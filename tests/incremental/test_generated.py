@@ -1,6 +1,7 @@
 import pytest
 
-from tests.incremental.generated import LOCAL, SOURCES, TRAPS, Trial, run_trial
+from tests.incremental.generated import SOURCES, Trial, run_trial
+from tests.incremental.shapes import LOCAL, TRAPS
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -28,7 +29,7 @@ def test_every_local_shape_is_maintained_with_both_inputs_changing(tmp_path, wra
 def test_shapes_that_only_look_local_are_exact(tmp_path):
     trial = Trial(tmp_path, 2)
     for shape in TRAPS:
-        trial.add(shape.format(a="one", b="two"))
+        trial.add(shape.format(a="one", b="two", c="three"))
     trial.tick()
     for _ in range(6):
         trial.change(SOURCES)

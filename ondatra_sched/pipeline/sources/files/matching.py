@@ -12,7 +12,9 @@ from ondatra_sched.warehouse.session import Column, Session
 
 _BUCKETS = 1 << 15
 _MOST_SCANS = 8
-_PROBED_ROWS = 1000
+_PROBED_ROWS = 5000
+# Past this many rows, matching pays only if buckets rule most of them out, and so only for few changes.
+_MOST_MATCHED_ROWS = 400_000
 
 
 class Staged(NamedTuple):
@@ -65,7 +67,10 @@ def opens_alike(
     old = f"SELECT {hashed} FROM {table} WHERE rowid BETWEEN {low} AND {low + 2 * _PROBED_ROWS}"
     first = f"SELECT {hashed} AS h FROM ({new}\n) LIMIT {_PROBED_ROWS}"
     changed = session.value(f"SELECT count(*) FROM ({first}) WHERE h NOT IN ({old})")
-    return not is_too_large(changed, changed, _PROBED_ROWS)
+    rows = sum(length for _, length in held.runs)
+    if rows > _MOST_MATCHED_ROWS:
+        return changed * rows // _PROBED_ROWS < _BUCKETS // 8
+    return not is_too_large(changed, changed, min(rows, _PROBED_ROWS))
 
 
 def _cover(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
@@ -89,7 +94,10 @@ def without_common_rows(
         # Comparing sums by bucket is much cheaper than matching every row.
         total = "sum(sign * (xor(h, hash(f)) >> 1)::BIGINT)"
         sums = f"SELECT h % {_BUCKETS} FROM {signed} GROUP BY 1 HAVING {total} <> 0"
-        signed = f"(FROM {signed} WHERE h % {_BUCKETS} IN (FROM {session.scratch(sums)[0]}))"
+        buckets, count = session.scratch(sums)
+        if old.rows * count // _BUCKETS > max(rows // 4, _MOST_MATCHED_ROWS):
+            raise too_large()
+        signed = f"(FROM {signed} WHERE h % {_BUCKETS} IN (FROM {buckets}))"
     surplus, _ = session.scratch(f"SELECT f, h, sum(sign) AS n FROM {signed} GROUP BY 1, 2 HAVING n <> 0")
     totals = f"SELECT coalesce(sum(greatest(n, 0)), 0), coalesce(sum(greatest(-n, 0)), 0) FROM {surplus}"
     inserted, deleted = session.rows(totals)[0]
