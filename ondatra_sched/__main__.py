@@ -56,8 +56,8 @@ def _run(job: str) -> int:
 
 
 def _serve(firing: Firing) -> int:
-    from ondatra_sched.runner import Tick
     from ondatra_sched.runs.outlet import PlainOutlet
+    from ondatra_sched.tick import Tick
 
     exit_code = firing.detach()
     if exit_code is not None:

@@ -1,0 +1,140 @@
+"""A run that the OS starts: it alone is queued, timed, retried and alerted on. On the idle path."""
+
+import sys
+import time
+
+from ondatra_sched import TYPE_CHECKING
+from ondatra_sched.errors import OndatraError
+from ondatra_sched.project.settings import DEFAULT_TIMEOUT, PIPELINE, Settings
+from ondatra_sched.runner import Runner
+from ondatra_sched.runs.history_file import INTERRUPTED, KILLED, OK, QUEUED, SKIPPED
+from ondatra_sched.runs.outcome import Outcome, Start
+from ondatra_sched.runs.outlet import Outlet
+from ondatra_sched.runs.recording import Recording
+from ondatra_sched.runs.transcript import duration
+from ondatra_sched.runs.turn import Queue
+from ondatra_sched.schedule.firing import Firing
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from ondatra_sched.runs.alerts import Alerter
+
+FIRST_RETRY_SECONDS = 2.0
+LONGEST_RETRY_SECONDS = 300.0
+
+
+class Tick(Runner):
+    by_os = True
+
+    def __init__(self, firing: Firing, outlet: Outlet, exit_now: "Callable[[int], object]") -> None:
+        self._firing = firing
+        self._trigger = firing.trigger
+        self._attempt = firing.attempt
+        super().__init__(firing.find_project(), firing.job or PIPELINE, outlet, None, exit_now)
+        self._queue = Queue(self.layout, self.job)
+
+    def serve(self) -> int:
+        """All that one start by the OS does. Returns the exit code."""
+        firing = self._firing
+        for note in firing.notes:
+            self.transcript.note(note)
+        if firing.sync_is_due() and not self._sync():
+            return 0
+        self._trigger = firing.take_trigger()
+        if firing.is_served:
+            self.transcript.note("the queued run has served this trigger too")
+            return 0
+        if firing.is_extra():
+            Recording(self.history, self.new_start()).end(Outcome(SKIPPED))
+            self.transcript.note("dropped a firing on a day that is not in the schedule")
+            return 0
+        while True:
+            with self._queue:
+                if not self._queue.join():
+                    self.transcript.note("a run is queued already, and serves this trigger too")
+                    return 0
+                if self._queue.had_to_wait:
+                    self._trigger = QUEUED
+                outcome = self._attempts()
+                self._conclude(outcome)
+            if outcome.status == INTERRUPTED or not firing.is_owed_a_run():
+                return outcome.exit_code
+            self._trigger, self._attempt = QUEUED, 1
+
+    def new_start(self) -> Start:
+        return Start(self.job, self._trigger, by_os=True, attempt=self._attempt)
+
+    def patience(self) -> float:
+        return max(DEFAULT_TIMEOUT, self.settings().timeout)
+
+    def timeout(self, settings: Settings) -> float:
+        return settings.policy_of(self.job).timeout
+
+    def turn_has_come(self) -> None:
+        self._queue.leave_waiting_room()
+        self._firing.begin()
+
+    def found_killed_run(self) -> None:
+        self._alerter().tell(self.start, Outcome(INTERRUPTED, KILLED))
+
+    def ended_by_force(self, outcome: Outcome) -> None:
+        carries_on = outcome.status != INTERRUPTED and sys.platform != "win32"  # which has no exec
+        if carries_on and self._announce_retry():
+            self._firing.start_afresh(self._trigger, self._attempt + 1)
+        self._conclude(outcome)
+        if carries_on and self._firing.is_owed_a_run():
+            self._firing.start_afresh(QUEUED, 1)
+
+    def _conclude(self, outcome: Outcome) -> None:
+        if self.may_owe_word or outcome.status != OK:
+            alerter = self._alerter()
+            asked_to_stop = outcome.status == INTERRUPTED
+            alerter.tell(self.start, outcome, now=not asked_to_stop)
+            if not asked_to_stop:
+                alerter.beat(self.job, outcome)
+
+    def _attempts(self) -> Outcome:
+        while True:
+            if self._attempt > 1:
+                time.sleep(_pause_after(self._attempt - 1))
+            outcome = self.attempt()
+            if outcome.status in (OK, INTERRUPTED) or not self._announce_retry():
+                return outcome
+            self._attempt += 1
+
+    def _announce_retry(self) -> bool:
+        """False if none is left."""
+        retries = self._best_settings().policy_of(self.job).retries
+        if self._attempt > retries:
+            return False
+        self.transcript.note(f"retry {self._attempt} of {retries} in {duration(_pause_after(self._attempt))}")
+        return True
+
+    def _sync(self) -> bool:
+        """Applies a saved `ondatra.toml`. Returns whether there is a run to do after that."""
+        from ondatra_sched.jobs.check import check_job
+        from ondatra_sched.schedule.sync import sync_after_save
+
+        is_watcher = self._firing.is_watcher
+        is_synced = sync_after_save(self.layout, check_job, self.transcript.note, is_watcher=is_watcher)
+        # This very job may be one that the file no longer has.
+        is_dropped = is_synced and self.job != PIPELINE and self.job not in self._best_settings().jobs
+        return not (is_watcher or is_dropped)
+
+    def _best_settings(self) -> Settings:
+        try:
+            return self.settings()
+        except OndatraError:
+            from ondatra_sched.project.settings_file import salvage_alerts
+
+            return salvage_alerts(self.layout)
+
+    def _alerter(self) -> "Alerter":
+        from ondatra_sched.runs.alerts import Alerter
+
+        return Alerter(self.layout, self._best_settings(), self.transcript.note)
+
+
+def _pause_after(attempt: int) -> float:
+    return min(FIRST_RETRY_SECONDS * 2.0 ** (attempt - 1), LONGEST_RETRY_SECONDS)
