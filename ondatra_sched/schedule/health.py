@@ -68,7 +68,7 @@ def run_problems(entry: Entry, backend: Backend, home: Layout, history: JobHisto
     last = history.last_run
     if last and last.status in ERRORS:
         what = {"failed": "failed", "timeout": "timed out"}.get(last.status, "was interrupted")
-        cause = (last.error or "no reason given").partition("\n")[0].rstrip(".!")
+        cause = (last.error or "no reason given").partition("\n")[0].rstrip(".!:")
         yield f"The last run {what}: {cause}. {see_log}, mend the cause, then run {command('run', job)}."
     if running := history.running:
         age = backend.now - running.started_at.timestamp()

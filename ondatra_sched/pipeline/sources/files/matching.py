@@ -66,7 +66,7 @@ def opens_alike(
     low, hashed = min(spans.values())[0], row_hash(columns)
     old = f"SELECT {hashed} FROM {table} WHERE rowid BETWEEN {low} AND {low + 2 * _PROBED_ROWS}"
     first = f"SELECT {hashed} AS h FROM ({new}\n) LIMIT {_PROBED_ROWS}"
-    changed = session.value(f"SELECT count(*) FROM ({first}) WHERE h NOT IN ({old})")
+    changed: int = session.value(f"SELECT count(*) FROM ({first}) WHERE h NOT IN ({old})")
     rows = sum(length for _, length in held.runs)
     if rows > _MOST_MATCHED_ROWS:
         return changed * rows // _PROBED_ROWS < _BUCKETS // 8
