@@ -33,3 +33,7 @@ JOB = typer.Option("--job", metavar="NAME", callback=_refuse_empty, help="A job 
 JobOption = Annotated[str, JOB]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
 QuietOption = Annotated[bool, typer.Option("--quiet", "-q", help="Print names or nothing.")]
+ModelsArgument = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[MODEL]...", help="Only these. +m adds its ancestors, m+ its descendants."),
+]

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from ondatra_sched.cli.options import JobOption, JsonOption, ProjectOption, QuietOption
+from ondatra_sched.cli.options import JobOption, JsonOption, ModelsArgument, ProjectOption, QuietOption
 from ondatra_sched.cli.progress import screen_outlet
 from ondatra_sched.project.layout import find_layout
 from ondatra_sched.project.settings import PIPELINE
@@ -23,10 +23,7 @@ app = typer.Typer(add_completion=False)
 
 @app.command()
 def run(
-    models: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[MODEL]...", help="Only these. +m adds its ancestors, m+ its descendants."),
-    ] = None,
+    models: ModelsArgument = None,
     full: Annotated[bool, typer.Option("--full", help="Rebuild what can be rebuilt.")] = False,
     reset: Annotated[
         list[str] | None,

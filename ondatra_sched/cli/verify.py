@@ -1,11 +1,11 @@
 """`ondatrasql verify`"""
 
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 
 from ondatra_sched.api import Project
-from ondatra_sched.cli.options import JsonOption, ProjectOption, QuietOption
+from ondatra_sched.cli.options import JsonOption, ModelsArgument, ProjectOption, QuietOption
 from ondatra_sched.runs.console import print_json, say
 
 app = typer.Typer(add_completion=False)
@@ -13,10 +13,7 @@ app = typer.Typer(add_completion=False)
 
 @app.command()
 def verify(
-    models: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[MODEL]...", help="Only these. +m adds its ancestors, m+ its descendants."),
-    ] = None,
+    models: ModelsArgument = None,
     as_json: JsonOption = False,
     quiet: QuietOption = False,
     project: ProjectOption = None,

@@ -7,9 +7,10 @@ from ondatra_sched.jobs.check import check_job, prepared
 from ondatra_sched.jobs.output import Draft
 from ondatra_sched.jobs.script import Result, Script
 from ondatra_sched.project.settings import Job, Settings
+from ondatra_sched.runs.console import counted
 from ondatra_sched.runs.history_file import OK
 from ondatra_sched.runs.outcome import Outcome, shortened
-from ondatra_sched.runs.transcript import Transcript, counted, duration
+from ondatra_sched.runs.transcript import Transcript, duration
 
 _WIDEST_CELL = 40
 _MOST_COLUMNS = 20

@@ -33,10 +33,6 @@ def find_offenders(session: Session, query: str) -> Offenders | None:
     return Offenders(total, "".join(f"\n  {line}" for line in lines))
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def _value(text: str | None) -> str:
     if text is None:
         return "NULL"

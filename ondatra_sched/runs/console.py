@@ -30,3 +30,7 @@ def print_error(error: OndatraError) -> int:
     """The one place where an error becomes text and an exit code."""
     warn(f"error: {error}")
     return error.exit_code
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -2,7 +2,7 @@
 
 from ondatra_sched.project.layout import Layout
 from ondatra_sched.runs import report
-from ondatra_sched.runs.console import printable
+from ondatra_sched.runs.console import counted, printable
 from ondatra_sched.runs.history_file import OK, SCHEDULE
 from ondatra_sched.runs.log import append_to_log
 from ondatra_sched.runs.outcome import Outcome, Start
@@ -131,10 +131,6 @@ class Transcript(Observer):
 
 def row_counts(inserted: int, deleted: int) -> str:
     return " ".join(f"{sign}{rows}" for sign, rows in (("+", inserted), ("-", deleted)) if rows)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def duration(seconds: float) -> str:

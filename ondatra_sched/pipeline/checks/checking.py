@@ -7,7 +7,8 @@ from ondatra_sched.errors import OndatraError
 from ondatra_sched.pipeline.checks.syntax import COMPARISONS, ParsedCheck, parse_check
 from ondatra_sched.pipeline.kinds.keys import any_null, columns_named, matching, repeats, same_key
 from ondatra_sched.pipeline.kinds.scd2 import current_rows
-from ondatra_sched.pipeline.offenders import counted, find_offenders
+from ondatra_sched.pipeline.offenders import find_offenders
+from ondatra_sched.runs.console import counted
 from ondatra_sched.warehouse.changes import Change
 from ondatra_sched.warehouse.quoting import identifier, literal
 from ondatra_sched.warehouse.session import Column, QueryError, Session

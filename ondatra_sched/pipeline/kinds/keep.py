@@ -11,8 +11,8 @@ from ondatra_sched.pipeline.kinds.fill import fill_by_key, fill_by_values
 from ondatra_sched.pipeline.kinds.incoming import Incoming
 from ondatra_sched.pipeline.kinds.merge import merge
 from ondatra_sched.pipeline.kinds.widening import Fit, Widener, storable
-from ondatra_sched.pipeline.offenders import counted
 from ondatra_sched.pipeline.written import Written
+from ondatra_sched.runs.console import counted
 from ondatra_sched.warehouse.changes import is_too_large, net
 from ondatra_sched.warehouse.fingerprint import fingerprint
 from ondatra_sched.warehouse.quoting import identifier

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from ondatra_sched.errors import OndatraError, nearest_hint
 from ondatra_sched.pipeline.kinds.arrival import Arrival
-from ondatra_sched.pipeline.offenders import counted, find_offenders
+from ondatra_sched.pipeline.offenders import find_offenders
+from ondatra_sched.runs.console import counted
 from ondatra_sched.warehouse.fingerprint import row_hash
 from ondatra_sched.warehouse.quoting import identifier, identifiers
 from ondatra_sched.warehouse.session import Column, Session

@@ -7,7 +7,7 @@ from ondatra_sched.errors import OndatraError
 from ondatra_sched.pipeline.kinds.arrival import Arrival, Edit
 from ondatra_sched.pipeline.kinds.incoming import Incoming
 from ondatra_sched.pipeline.kinds.keys import matching, same_key, same_row, unmatched
-from ondatra_sched.pipeline.offenders import counted
+from ondatra_sched.runs.console import counted
 from ondatra_sched.warehouse.session import Column, Session
 
 _MOMENT = "TIMESTAMP WITH TIME ZONE"
