@@ -1,5 +1,7 @@
 """Against Debian's cron."""
 
+import sys
+
 import pytest
 
 from tests.schedule.machines import AWKWARD_NAME, ended_runs, write_program
@@ -28,6 +30,19 @@ def test_cron_is_chosen_without_a_user_manager_and_fires_the_line(crontab, tmp_p
     assert [(run.trigger, run.status) for run in ended_runs(shop, seconds=130)] == [("schedule", "ok")]
     crontab.schedule(shop, "remove")
     assert get_crontab(crontab) == THEIRS
+
+
+def test_no_two_edits_share_a_second_which_cron_would_not_notice(crontab, shop):
+    script = """
+import os, sys
+from ondatra_sched import Project
+for hour in range(3):
+    print(int(os.path.getmtime("/var/spool/cron/crontabs")))
+    Project(sys.argv[1]).schedule(f"0 {hour} 1 1 *")
+print(int(os.path.getmtime("/var/spool/cron/crontabs")))
+"""
+    done = crontab.call(sys.executable, "-c", script, shop.root)
+    assert len(set(done.stdout.split())) == 4, done.stderr
 
 
 def test_every_other_byte_is_kept(crontab, shop, tmp_path):

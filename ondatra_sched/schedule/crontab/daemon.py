@@ -1,10 +1,22 @@
-"""Whether a cron daemon runs, which a `crontab` program alone does not prove."""
+"""Whether a cron daemon runs and will see an edit, which a `crontab` program alone does not prove."""
 
 import os
 import re
 import sys
+import time
 
 from ondatra_sched.schedule.programs import call
+
+_SPOOLS = ("/var/spool/cron/crontabs", "/var/spool/cron", "/var/at/tabs", "/var/cron/tabs")
+_FILE_CLOCK_LAG_SECONDS = 0.02
+
+
+def wait_until_an_edit_would_show() -> None:
+    """cron compares its spool's mtime in whole seconds, and may never load a second edit within one."""
+    for spool in filter(os.path.exists, _SPOOLS):
+        left = int(os.path.getmtime(spool)) + 1 + _FILE_CLOCK_LAG_SECONDS - time.time()
+        if 0 < left < 2:  # more means that the clock was set back
+            time.sleep(left)
 
 
 def is_cron_running() -> bool:

@@ -15,7 +15,7 @@ from ondatra_sched.schedule.account import user_name
 from ondatra_sched.schedule.backend import Backend, cannot_join_days
 from ondatra_sched.schedule.crontab import line
 from ondatra_sched.schedule.crontab.blocks import find_blocks, variables_above, with_blocks
-from ondatra_sched.schedule.crontab.daemon import is_cron_running
+from ondatra_sched.schedule.crontab.daemon import is_cron_running, wait_until_an_edit_would_show
 from ondatra_sched.schedule.programs import call, spawn
 from ondatra_sched.schedule.unit import Entry, File, Unit, read_record
 
@@ -113,6 +113,7 @@ class Crontab(Backend):
         with NamedTemporaryFile() as file:
             file.write(_encoded(after))
             file.flush()
+            wait_until_an_edit_would_show()
             self.insist(call(["crontab", file.name]), "The crontab is as it was.")
 
 
