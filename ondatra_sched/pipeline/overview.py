@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ondatra_sched.pipeline.dag.models import Model
-from ondatra_sched.pipeline.upkeep.maintenance import why_not_incremental
+from ondatra_sched.pipeline.upkeep.shaping import why_not_incremental
 from ondatra_sched.pipeline.upkeep.target import query_target
 from ondatra_sched.pipeline.workspace import Workspace, open_workspace
 from ondatra_sched.project.layout import Layout

@@ -16,3 +16,8 @@ class Written:
     deleted: int
     change: Change | None = None  # from the table as it was; None if unknown, or if the columns changed
     notes: list[str] = field(default_factory=list)  # for the user, such as a column that was added
+    stages: dict[str, int] = field(default_factory=dict)  # the rows of each
+
+    def after(self, change: Change) -> "Written":
+        total = self.fingerprint.plus(change.fingerprint)
+        return Written(self.columns, total, change.inserted, change.deleted, change)

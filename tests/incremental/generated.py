@@ -54,6 +54,7 @@ class Trial:
         while len(self.queries) < count:
             ctes = []
             query = self._query(small, ctes, self.chance.choice((0, 0, 1, 1, 2)))
+            query = f"FROM ({query})" if query.startswith("WITH") else query
             name = self.add((f"WITH {', '.join(ctes)} " if ctes else "") + query, self.chance.random() < 0.08)
             if self.oracle.execute(f"SELECT count(*) FROM {name}").fetchall()[0][0] <= _LARGEST_INPUT:
                 small += [name]

@@ -102,6 +102,26 @@ STACKED = [
     "FROM {a} x WHERE NOT EXISTS (FROM {b} y WHERE y.k = x.k AND y.v IN (SELECT k FROM {c} w WHERE g = 1))",
     "SELECT DISTINCT * FROM {a} x WHERE EXISTS (FROM {b} y WHERE y.k = x.k "
     "AND y.v IN (SELECT k FROM {c} w GROUP BY k HAVING count(*) > 1))",
+    # These need a stage.
+    f"SELECT v AS k, min(g) AS g, count(*)::INT AS v, 'n' AS s FROM {LATEST} y GROUP BY y.v",
+    f"SELECT v AS k, 1 AS g, v, s FROM {LATEST} y",
+    f"SELECT DISTINCT g AS k, 1 AS g, v, s FROM {LATEST} y",
+    f"FROM {{a}} x WHERE k IN (SELECT v FROM {LATEST} y)",
+    f"FROM {{a}} x ANTI JOIN {LATEST} y ON x.k = y.v",
+    f"SELECT x.k, y.g, w.v, w.s FROM {{a}} x LEFT JOIN {LATEST} y USING (k) "
+    "JOIN {c} w ON w.k = coalesce(y.v, 1)",
+    f"WITH l AS {LATEST} SELECT x.k, y.g, y.v, x.s FROM l x JOIN l y ON x.v = y.k",
+    f"WITH l AS {LATEST}, j AS (SELECT l.*, w.v AS u FROM l JOIN {{c}} w USING (k, g)) "
+    "SELECT g AS k, 0 AS g, max(u) AS v, 'a' AS s FROM j GROUP BY j.g UNION ALL SELECT u, g, k, 'b' FROM j",
+    f"SELECT v AS k, count(*)::INT AS g, min(g) AS v, 'p' AS s FROM (FROM {LATEST} y "
+    "QUALIFY row_number() OVER (PARTITION BY v % 5 ORDER BY k) <= 2) t GROUP BY t.v",
+    "SELECT g AS k, 0 AS g, count(before)::INT AS v, 'l' AS s FROM "
+    "(SELECT *, lag(k) OVER (PARTITION BY v, g ORDER BY k) AS before FROM {a} x) t GROUP BY t.g",
+    "SELECT k, 0 AS g, count(before)::INT AS v, 'l' AS s FROM "
+    "(SELECT *, lag(k) OVER (PARTITION BY v ORDER BY k) AS before FROM {a} x) t GROUP BY t.k",
+    "SELECT x.* FROM {a} x JOIN (SELECT k, sum(v / 2) AS total FROM {b} z GROUP BY k) y ON x.v = y.total",
+    "SELECT total::INT AS k, 0 AS g, count(*)::INT AS v, 't' AS s "
+    "FROM (SELECT k, sum(v / 2) * 2 AS total FROM {a} x GROUP BY k) GROUP BY total",
 ]
 
 # Shapes that look local and are not.
@@ -132,6 +152,4 @@ TRAPS = [
     "SELECT x.k, l.g, l.v, x.s FROM {a} x, LATERAL (SELECT g, v FROM {b} y WHERE y.k = x.k AND y.g = x.g) l",
     "FROM {a} x WHERE EXISTS (FROM {b} y WHERE y.k = x.k LIMIT 1 OFFSET 1)",
     "FROM {a} x WHERE EXISTS (FROM {b} y WHERE y.k = x.k AND NOT EXISTS (FROM {c} w WHERE w.k = y.v))",
-    f"SELECT x.k, y.g, w.v, w.s FROM {{a}} x LEFT JOIN {LATEST} y USING (k) "
-    "JOIN {c} w ON w.k = coalesce(y.v, 1)",
 ]

@@ -51,9 +51,9 @@ def test_a_join_on_the_picked_row_neither_loses_nor_doubles_a_key(project, query
         f"SELECT x, name, 1 AS n FROM {LATEST} JOIN names USING (x)",
     ],
 )
-def test_a_result_without_the_key_of_the_pick_is_rebuilt(project, query):
+def test_a_result_without_the_key_of_the_pick_counts_each_key_once(project, query):
     for result in ticks(project, query):
-        assert "a pick among tied rows" in result.reason
+        assert result.action == "incremental", result.reason
         assert project.query("SELECT sum(n) FROM m") == [(KEYS,)]
 
 
@@ -64,4 +64,4 @@ def test_a_pick_in_a_cte_is_made_once_for_all_that_read_it(project):
     )
     for result in ticks(project, query):
         assert project.query("SELECT count(*), count(DISTINCT k) FROM m") == [(KEYS, KEYS)]
-        assert "read twice" in result.reason
+        assert result.action == "incremental", result.reason

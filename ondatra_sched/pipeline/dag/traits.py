@@ -55,6 +55,19 @@ def _picks_unsorted(node: Tree) -> bool:
     return picks and not is_sorted(node)
 
 
+def summary_depth(tree: Tree, facts: Facts) -> int:
+    aggregates = {name for name, role in facts.roles.items() if role == AGGREGATE}
+
+    def summarises(part: object) -> bool:
+        return any(
+            node.get("class") == "WINDOW" or node.get("function_name", "").lower() in aggregates
+            for node in nodes(part)
+        )
+
+    inner = [tree.get(part) for part in ("cte_map", "from_table", "where_clause", "children")]
+    return 2 if summarises(inner) else int(summarises(tree))
+
+
 def hands_order_on(tree: Tree, facts: Facts) -> bool:
     """Whether it only filters and projects one input, whose order DuckDB then keeps."""
     return (

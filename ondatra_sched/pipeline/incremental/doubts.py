@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ondatra_sched.pipeline.dag.functions import AGGREGATE
-from ondatra_sched.pipeline.incremental.expressions import joins, of_class
+from ondatra_sched.pipeline.incremental.expressions import is_method_call, joins, of_class
 from ondatra_sched.pipeline.incremental.scope import Place, Scope
 from ondatra_sched.pipeline.incremental.shapes import Node, keyed_blocks
 from ondatra_sched.warehouse.changes import NotIncremental
@@ -97,8 +97,8 @@ class Doubts:
             return self.rows or _counts_rows(node) or not (name in _REPEATABLE or is_exact)
         if node["class"] == "STAR":
             return bool(self.places)
-        if node["class"] == "FUNCTION" and node.get("schema") not in (None, "", "main"):
-            return self._names_doubt(node["qualified_name"]["path"][:-1], depth)  # `x.upper()`
+        if is_method_call(node):
+            return self._names_doubt(node["qualified_name"]["path"][:-1], depth)
         return node["class"] == "COLUMN_REF" and self._names_doubt(node["column_names"], depth)
 
     def _names_doubt(self, parts: list[str], depth: int) -> bool:

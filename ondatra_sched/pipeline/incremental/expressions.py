@@ -39,6 +39,11 @@ def of_class(expression: Any, *classes: str) -> list[Tree]:
     return [node for node in nodes(expression, subqueries=False) if node.get("class") in classes]
 
 
+def is_method_call(node: Tree) -> bool:
+    """As `x.upper()`, which hides its column in its name."""
+    return node.get("class") == "FUNCTION" and node.get("schema") not in (None, "", "main")
+
+
 def is_per_row(expression: Tree, roles: Mapping[str, str]) -> bool:
     return not has_role(expression, AGGREGATE, roles) and not of_class(expression, "WINDOW")
 

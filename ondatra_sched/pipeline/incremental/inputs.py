@@ -25,10 +25,11 @@ class Input:
     rows: int
     change: Change | None = None  # None if it is unchanged
     has_past: bool = True
+    is_stage: bool = False
 
 
 class Inputs:
-    def __init__(self, session: Session, tables: Mapping[str, Input], roles: Mapping[str, str]) -> None:
+    def __init__(self, session: Session, tables: dict[str, Input], roles: Mapping[str, str]) -> None:
         self.session = session
         self.tables = tables
         self.roles = roles

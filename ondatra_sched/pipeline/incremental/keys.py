@@ -9,6 +9,7 @@ from ondatra_sched.pipeline.incremental.expressions import (
     conjunction,
     conjuncts,
     has_role,
+    is_method_call,
     is_per_row,
     of_class,
 )
@@ -40,7 +41,7 @@ def keys_of(scopes: Scopes, block: Block) -> list[Key]:
             and not of_class(e, "LAMBDA", "STAR")
             and (refs := of_class(e, "COLUMN_REF"))
             and all(scope.place(ref["column_names"]) for ref in refs)
-            and not any(call.get("schema") not in (None, "", "main") for call in of_class(e, "FUNCTION"))
+            and not any(map(is_method_call, of_class(e, "FUNCTION")))
         ]
 
     if block.windows:

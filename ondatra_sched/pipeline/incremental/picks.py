@@ -9,7 +9,13 @@ from collections.abc import Iterator
 from ondatra_sched.pipeline.dag.functions import EXPANDING
 from ondatra_sched.pipeline.incremental.certainty import Certainty
 from ondatra_sched.pipeline.incremental.doubts import has_pick
-from ondatra_sched.pipeline.incremental.expressions import conjuncts, has_role, joins, of_class
+from ondatra_sched.pipeline.incremental.expressions import (
+    conjuncts,
+    has_role,
+    is_method_call,
+    joins,
+    of_class,
+)
 from ondatra_sched.pipeline.incremental.keys import Key, keys_of
 from ondatra_sched.pipeline.incremental.scope import Place, Scope, Scopes, visible
 from ondatra_sched.pipeline.incremental.shapes import TESTED, Block, Leaf, Node, Union
@@ -61,9 +67,8 @@ class Picks:
             picking = [leaf for leaf in block.leaves if has_pick(leaf.node, self._roles)]
             self._places[block] = [self._confining_places(block, leaf) for leaf in picking]
         used = {scope.place(ref["column_names"]) for ref in of_class(expression, "COLUMN_REF")}
-        # A method call, as `x.upper()`, hides its column in its name.
         is_opaque = has_role(expression, EXPANDING, self._roles) or any(
-            node["class"] == "STAR" or node.get("schema") not in (None, "", "main")
+            node["class"] == "STAR" or is_method_call(node)
             for node in of_class(expression, "STAR", "FUNCTION")
         )
         return all(bool(used) and used <= places and not is_opaque for places in self._places[block])

@@ -15,6 +15,7 @@ from ondatra_sched.pipeline.incremental.shapes import (
     Block,
     Leaf,
     Node,
+    Shape,
     Source,
     Union,
 )
@@ -54,17 +55,25 @@ class Recogniser:
         self._look_up = look_up
         self._roles = roles
         self._numbers = count()
+        self._read_twice: dict[Node, str] = {}
         self.sorts_inside = False  # an ORDER BY below the top was left out
 
-    def whole(self, tree: Tree) -> Node:
-        return self._query(_unsorted(tree), {})
+    def whole(self, tree: Tree) -> Shape:
+        top = self._unsorted_query(tree, {})
+        if isinstance(top, Union):
+            leaf = self._leaf(top, {"alias": ""}, JOINED)
+            top = Block(syntax.select([syntax.star()], leaf.ref), [leaf])
+        as_written = Block(top.tree | {"modifiers": tree["modifiers"]}, top.leaves)
+        return Shape(_simplest(top), as_written, self._roles, self._read_twice)
 
     def _query(self, tree: Tree, ctes: Ctes) -> Node:
         self.sorts_inside |= _unsorted(tree)["modifiers"] != tree["modifiers"]
+        return _simplest(self._unsorted_query(tree, ctes))
+
+    def _unsorted_query(self, tree: Tree, ctes: Ctes) -> Block | Union:
         tree, ctes = _without_ctes(_unsorted(tree), ctes)
         if tree["type"] == "SELECT_NODE":
-            block = self._block(tree, ctes)
-            return block.leaves[0].node if _only_passes_on(block) else block
+            return self._block(tree, ctes)
         if tree["type"] != "SET_OPERATION_NODE":
             raise _unknown(tree["type"])
         if not (tree["setop_type"].startswith("UNION") and tree["setop_all"]):
@@ -164,7 +173,7 @@ class Recogniser:
             cte.readings.append(node := self._query(cte.value["query_node"], cte.visible))
             # DuckDB computes it once; written out twice, its ties could fall two ways.
             if len(cte.readings) > 1 and has_pick(node, self._roles):
-                raise NotIncremental(f"the CTE {path[0]}, which may pick among tied rows, is read twice")
+                self._read_twice[node := cte.readings[0]] = path[0]
             return node, ref
         found = self._look_up(path)
         return Source(found) if isinstance(found, str) else self._query(found, {}), ref
@@ -243,6 +252,10 @@ def _leaves_a_row(modifier: Tree) -> bool:
     if modifier["type"] == "LIMIT_MODIFIER" and modifier.get("limit_type") == "ROW_COUNT":
         return not modifier["offset"] and (modifier["limit"] or {}).get("literal", {}).get("text") == "1"
     return bool(modifier["type"] == "DISTINCT_MODIFIER" and not modifier.get("distinct_on_targets"))
+
+
+def _simplest(node: Block | Union) -> Node:
+    return node.leaves[0].node if isinstance(node, Block) and _only_passes_on(node) else node
 
 
 def _only_passes_on(block: Block) -> bool:

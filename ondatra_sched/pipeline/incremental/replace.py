@@ -1,6 +1,7 @@
 """GROUP BY, DISTINCT and windows: the rows of the keys that a change reaches are replaced."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from ondatra_sched.pipeline.incremental.combine import combination
@@ -55,6 +56,15 @@ def replace_by_key(inputs: Inputs, node: Node, table: str, columns: Sequence[Col
         ):
             raise
     return _replace(scopes, node, _recomputing(scopes, node, keys_only=False), table, rows)
+
+
+def can_replace(inputs: Inputs, node: Node) -> bool:
+    """Whether there is a way to find the stale rows, whichever of these inputs change."""
+    for keys_only in (True, False):
+        with suppress(NotIncremental):
+            _recomputing(Scopes(inputs), node, keys_only)
+            return True
+    return False
 
 
 def _combining(scopes: Scopes, node: Node) -> _Plan | None:
@@ -121,7 +131,9 @@ def _replace(scopes: Scopes, node: Node, plan: _Plan, table: str, rows: int) -> 
         f"SELECT rowid AS {ROW_ID}, * FROM {table} WHERE {plan.stale} LIMIT {limit + 1}"
     )
     share = count / max(rows, 1)
-    if count > limit or (plan.reads_input and share > _LARGEST_SHARE and share * size > _FEW_ROWS):
+    # A rebuild would also compute the stages again.
+    saves_little = plan.reads_input and not any(table.is_stage for table in scopes.inputs.tables.values())
+    if count > limit or (saves_little and share > _LARGEST_SHARE and share * size > _FEW_ROWS):
         raise too_large()
     stale = f"SELECT * EXCLUDE ({ROW_ID}) FROM {held}"
     change = net(session, columns, [plan.fresh(stale)], [stale])

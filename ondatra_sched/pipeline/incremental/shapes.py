@@ -1,7 +1,9 @@
 """The shapes of query that can be maintained, as a tree over the tables that they read."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
+from ondatra_sched.pipeline.dag.rewriting import SLOT
 from ondatra_sched.warehouse.syntax import Tree
 
 
@@ -19,6 +21,11 @@ class Leaf:
     ref: Tree  # the table reference that holds the slot
     # What the parent does with its rows. More rows in a JOINED leaf only ever add rows to the result.
     role: str = "joined"
+
+    @property
+    def name(self) -> str:
+        """The same in every run, which its slot is not."""
+        return self.slot.removeprefix(SLOT)
 
     @property
     def alias(self) -> str:
@@ -58,6 +65,23 @@ class Block:
 
 
 Node = Source | Union | Block
+
+
+@dataclass
+class Shape:
+    """A whole query."""
+
+    root: Node
+    as_written: Block  # with its ORDER BY, over the same leaves
+    roles: Mapping[str, str]
+    read_twice: dict[Node, str]  # CTEs that may pick among tied rows, innermost first, with their names
+    relies_on_order: bool = False
+
+
+def all_leaves(node: Node) -> Iterator[Leaf]:
+    for leaf in () if isinstance(node, Source) else node.leaves:
+        yield leaf
+        yield from all_leaves(leaf.node)
 
 
 def sources(node: Node) -> set[str]:

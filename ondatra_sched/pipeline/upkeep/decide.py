@@ -33,7 +33,6 @@ def recipe_of(workspace: Workspace, target: Target) -> dict[str, str]:
         "settings": digest(workspace.config.settings) if workspace.config.settings else "",
         "zone": workspace.catalog.zone,
         "engine": f"{__version__} {workspace.catalog.engine}",
-        "columns": "the columns of its inputs changed",
         "order": "kept" if target.keeps_order else "",
     }
 

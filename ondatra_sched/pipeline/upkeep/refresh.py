@@ -1,6 +1,7 @@
 """Brings one target up to date: skips it, applies a change, or rebuilds it."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -192,7 +193,7 @@ class Refresh:
                 "Make it a `table` model.",
             )
         self._workspace.catalog.drop(target.key)
-        self._session.run(f"CREATE VIEW {target.table} AS {self._reading.query(target, self._copies)}")
+        self._session.run(f"CREATE VIEW {target.table} AS {self._query()}")
         if self._reading.has_scratch_files:
             raise OndatraError(
                 "a view cannot read these files: they have to be mended, or cut at a line, as they are read.",
@@ -228,21 +229,30 @@ class Refresh:
                 return write(lambda table: load_all(self._session, table, files, query), True)
             except QueryError:
                 pass  # the query as the user wrote it fails too, and then with the right line
-        return write(
-            lambda table: fill_from(self._session, self._reading.query(target, self._copies))(table), False
-        )
+        if self._may_need_stages():
+            with suppress(QueryError, LookupError, RecursionError):  # likewise
+                return write(self._fill_by_stages, False)
+        return write(lambda table: fill_from(self._session, self._query())(table), False)
+
+    def _query(self) -> str:
+        return self._reading.query(self._target, self._copies)
+
+    def _fill_by_stages(self, table: str) -> Written:
+        from ondatra_sched.pipeline.upkeep.staging import fill_by_stages
+
+        return fill_by_stages(self._workspace, self._target, self._reading, self._query(), table)
+
+    def _may_need_stages(self) -> bool:
+        models = self._workspace.graph.models
+        views = [models[key] for key in self._inputs if key in models and self._is_view(key)]
+        return self._target.facts.summary_depth > 1 or any(view.facts.summary_depth for view in views)
 
     def _apply_change(self, changed: list[str], scans: list[Scan]) -> Written:
-        target, held = self._target, self._before.held
-        if target.facts.row_wise:
-            change = self._load_change()
-        else:
-            from ondatra_sched.pipeline.upkeep.maintenance import maintain_target
+        if self._target.facts.row_wise:
+            return self._before.held.after(self._load_change())
+        from ondatra_sched.pipeline.upkeep.maintenance import maintain_target
 
-            change = maintain_target(self._workspace, target, self._before, self._reading, changed, scans)
-        return Written(
-            held.columns, held.fingerprint.plus(change.fingerprint), change.inserted, change.deleted, change
-        )
+        return maintain_target(self._workspace, self._target, self._before, self._reading, changed, scans)
 
     def _load_change(self) -> Change:
         from ondatra_sched.pipeline.sources.files.load import load_change

@@ -11,6 +11,7 @@ from ondatra_sched.warehouse.opening import ENGINE_SCHEMA
 from ondatra_sched.warehouse.quoting import identifier
 
 _COPY_PREFIX = f"{ENGINE_SCHEMA}.files "
+STAGE_PREFIX = f"{ENGINE_SCHEMA}.stage "
 
 
 @dataclass
@@ -30,6 +31,9 @@ class Target:
         self.is_view = self.is_published and self.model.kind == "view"
         self.keeps_order = self.is_published and self.model.keeps_order
 
+    def stage_table(self, name: str) -> str:
+        return identifier(*stage_key(self.key, name).split("."))
+
 
 def query_target(model: Model) -> Target:
     """A model that keeps history has its query's present result beside it, to see what is new."""
@@ -45,6 +49,10 @@ def copy_target(scan: Scan, model: Model) -> Target:
     """The rows of files under a join or an aggregate: a file's old rows are gone once it changes."""
     facts = Facts(reads=[FileRead(scan, Place(5, 6, "files", False))], row_wise=True, end=6)
     return Target(ENGINE_SCHEMA, f"files {digest(scan)}", "FROM x", facts, model)
+
+
+def stage_key(owner: str, name: str) -> str:
+    return STAGE_PREFIX + digest(owner, name)
 
 
 def is_copy(key: str) -> bool:

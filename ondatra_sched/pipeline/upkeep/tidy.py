@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from ondatra_sched.pipeline.books.state import DROPPED
 from ondatra_sched.pipeline.dag.directives import KINDS
-from ondatra_sched.pipeline.upkeep.target import query_target
+from ondatra_sched.pipeline.upkeep.target import STAGE_PREFIX, query_target, stage_key
 from ondatra_sched.pipeline.workspace import Workspace
 from ondatra_sched.warehouse.opening import ENGINE_SCHEMA
 
@@ -35,3 +35,7 @@ def tidy(workspace: Workspace, in_use: Iterable[str]) -> None:
             if key.startswith(f"{ENGINE_SCHEMA}."):
                 workspace.catalog.drop(key)
             store.remove(key)
+    stages = {stage_key(key, name) for key, state in store.states.items() for name in state.stages}
+    for key in workspace.catalog.entries.keys() - stages:
+        if key.startswith(STAGE_PREFIX):
+            workspace.catalog.drop(key)

@@ -101,7 +101,7 @@ class Run:
         return f"{model.name if model else key} {'may change' if will_run else 'changed'}"
 
     def why_not_incremental(self, target: Target) -> str:
-        from ondatra_sched.pipeline.upkeep.maintenance import why_not_incremental
+        from ondatra_sched.pipeline.upkeep.shaping import why_not_incremental
 
         return why_not_incremental(self.workspace, target)
 

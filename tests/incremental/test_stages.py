@@ -1,0 +1,130 @@
+"""Subqueries that are stored in the engine's schema, so that the query around them can be maintained."""
+
+import duckdb
+import pytest
+
+ORDERS = "SELECT i seen, i % 3000 id, i % 7 shop, i % 11 amount, 'n' || i note FROM range({}, {}) t(i)"
+LATEST = "WITH latest AS (FROM orders QUALIFY row_number() OVER (PARTITION BY id ORDER BY seen DESC) = 1)\n"
+BY_SHOP = LATEST + "SELECT shop, sum(amount) FROM latest GROUP BY shop"
+
+
+@pytest.fixture
+def shop(project):
+    add(project, 0, 15_000)
+    project.model("orders", "FROM 'in/*.parquet'")
+    return project
+
+
+def add(project, start, end):
+    project.parquet(f"in/{start}.parquet", ORDERS.format(start, end))
+
+
+def stages(project):
+    found = project.query(
+        "SELECT list(column_name ORDER BY column_index) FROM duckdb_columns() "
+        "WHERE table_name LIKE 'stage %' GROUP BY table_name"
+    )
+    return [columns for (columns,) in found]
+
+
+def assert_follows(project, query):
+    project.model("m", query)
+    project.run()
+    for start in (15_000, 15_020):
+        add(project, start, start + 20)
+        result = project.run()["main.m"]
+        assert result.action == "incremental", result.reason
+        assert project.rows("m") == project.rows(f"({query})")
+    assert project.query("DESCRIBE m") == project.query(f"DESCRIBE {query}")
+
+
+def test_a_stage_holds_only_the_columns_that_are_read(shop):
+    assert_follows(shop, BY_SHOP)
+    assert stages(shop) == [["seen", "id", "shop", "amount"]]
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "SELECT shop, max(latest) AS whole FROM latest GROUP BY shop",
+        "SELECT shop, max(latest.to_json()::TEXT) AS whole FROM latest GROUP BY shop",
+        "SELECT shop, max(note.upper()) AS n FROM latest GROUP BY shop",
+        "SELECT shop, max(e) AS e FROM latest AS l(a, b, shop, d, e) GROUP BY shop",
+        "SELECT shop, count(*) AS n FROM (SELECT DISTINCT * EXCLUDE (id, seen) FROM latest) GROUP BY shop",
+        "SELECT shop, count(*) AS n FROM (FROM latest UNION ALL FROM orders) GROUP BY shop",
+        "SELECT shop, max(note_1) FROM (FROM latest l JOIN orders o ON o.seen = l.seen - 1) GROUP BY 1",
+        "SELECT * EXCLUDE (id) FROM latest",
+    ],
+)
+def test_a_column_that_counts_without_being_named_is_kept(shop, rest):
+    assert_follows(shop, LATEST + rest)
+    assert all("note" in columns for columns in stages(shop))
+
+
+def test_a_view_can_be_the_stage(shop):
+    shop.model("newest", f"-- @kind: view\n{LATEST} FROM latest")
+    assert_follows(shop, "SELECT amount, count(*) AS n FROM newest GROUP BY ALL")
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        f"{BY_SHOP} ORDER BY min(seen) DESC",
+        f"FROM ({BY_SHOP}) AS totals ORDER BY totals.shop DESC",
+        f"{BY_SHOP} UNION ALL SELECT 3.5, -1 ORDER BY 1 DESC",
+    ],
+)
+def test_a_build_keeps_the_order_that_was_asked_for(shop, query):
+    shop.model("m", query)
+    shop.run()
+    assert stages(shop)
+    assert shop.query("FROM m") == shop.query(query)
+
+
+def test_a_query_that_needs_none_has_none_and_an_old_one_is_dropped(shop):
+    assert_follows(shop, BY_SHOP)
+    shop.model("m", LATEST + "SELECT id, shop FROM latest JOIN range(5) t(shop) USING (shop)")
+    shop.run()
+    assert stages(shop) == []
+
+
+def test_a_stage_is_rolled_back_with_its_model(shop):
+    shop.model("m", f"-- @constraint: shop < 7\n{BY_SHOP}")
+    shop.run()
+    shop.parquet(
+        "in/bad.parquet", "SELECT 99999::BIGINT seen, 1::BIGINT id, 7::BIGINT shop, 1::BIGINT amount, '' note"
+    )
+    assert shop.actions()["main.m"] == "failed"
+    (shop.root / "in/bad.parquet").unlink()
+    add(shop, 15_000, 15_020)
+    assert shop.actions()["main.m"] == "incremental"
+    assert shop.rows("m") == shop.rows(f"({BY_SHOP})")
+
+
+def test_a_stage_that_was_dropped_is_made_again(shop):
+    shop.model("m", BY_SHOP)
+    shop.run()
+    ((name,),) = shop.query("SELECT table_name FROM duckdb_tables() WHERE table_name LIKE 'stage %'")
+    shop.query(f'DROP TABLE _ondatra."{name}"')
+    add(shop, 20_000, 20_020)
+    assert shop.actions()["main.m"] == "rebuild"
+    assert shop.rows("m") == shop.rows(f"({BY_SHOP})")
+    assert stages(shop)
+
+
+def test_an_error_in_a_stage_has_the_line_of_the_file(shop):
+    shop.model("m", BY_SHOP.replace("(FROM", "(\n\nSELECT *, note::INT AS n FROM").replace("amount", "n"))
+    assert shop.run()["main.m"].reason.startswith("models/m.sql:3:")
+
+
+def test_rows_that_only_a_stage_would_compute_fail_nothing(shop):
+    query = (
+        "SELECT total::INT % 2 AS odd, count(*) AS n "
+        "FROM (SELECT shop, sum((5 - shop)::UTINYINT / 2) AS total FROM orders GROUP BY shop) "
+        "WHERE shop < 6 GROUP BY ALL"
+    )
+    shop.model("m", query)
+    shop.run()
+    assert shop.rows("m") == shop.rows(f"({query})")
+    with pytest.raises(duckdb.ConversionException):
+        shop.query(query.replace("WHERE shop < 6", ""))
