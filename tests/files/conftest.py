@@ -1,6 +1,7 @@
 import pytest
 
 from ondatra_sched.runs.report import FAILED
+from tests.files.samples import lines
 
 
 class Source:
@@ -49,3 +50,11 @@ class Source:
 @pytest.fixture
 def source(project):
     return Source(project)
+
+
+@pytest.fixture
+def glob(source):
+    source.load(
+        {"d/1.csv": "id,v\n" + lines(range(5)), "d/2.csv": "id,v\n" + lines(range(5, 9))}, "FROM 'd/*.csv'"
+    )
+    return source

@@ -1,0 +1,119 @@
+"""The table is found in a CSV file as people save it: its delimiter, quotes, header and line ends."""
+
+import csv
+import gzip
+import io
+import os
+import random
+
+import duckdb
+import pytest
+
+from tests.files.samples import CLEAN, FIVES
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id,v\n1,a\n2,b",
+        "\ufeffid,v\r\n1,a\r\n2,b\r\n",
+        "id,v\r1,a\r2,b\r",
+        "id,v\r\n1,a\r\n2,b\n",
+        "id,v\n1,a\r\n2,b\n",
+        "id;v\n1;a\n2;b\n",
+        "id\tv\n1\ta\n2\tb\n",
+        "id|v\n1|a\n2|b\n",
+        '"id","v"\n"1","a"\n"2","b"\n',
+        "'id','v'\n'1','a'\n'2','b'\n",
+        "id, v\n1, a\n2, b\n",
+        "id ,v \n1 ,a\n 2,b\n",
+        "id,v,\n1,a,\n2,b,\n",
+        "sep=;\nid;v\n1;a\n2;b\n",
+        "Sales report,\n,\nid,v\n1,a\n2,b\n",
+        "Sales report\n\nid,v\n1,a\n2,b\n",
+        "Sales, 2024\nid;v\n1;a\n2;b\n",
+        "Sales report\r\nid,v\n1,a\n2,b\n",
+        "# made by x, y, z\nid,v\n1,a\n2,b\n",
+        "\n\nid,v\n1,a\n\n2,b\n\n\n",
+        "id,v\n1,a\n,\n2,b\n,\n,\n",
+        "id,v\n1,a\n   \n2,b\n",
+    ],
+)
+def test_an_untidy_file_reads_as_the_clean_one(source, content):
+    assert source.read(content) == CLEAN
+    assert source.columns == {"id": "BIGINT", "v": "VARCHAR"}
+
+
+def test_a_line_break_in_a_header_does_not_hide_the_rows(source):
+    assert source.read('"unit\nprice",v\r\n1,"a\nb"\r\n') == [(1, "a\nb")]
+
+
+def test_quotes_escaped_with_a_backslash(source):
+    assert source.read('id,v\n1,"say \\"hi\\" now"\n') == [(1, 'say "hi" now')]
+
+
+def test_a_header_of_years_is_a_header_and_a_row_of_values_is_not(source):
+    assert source.read("region,2023,2024\nnorth,5,6\n") == [("north", 5, 6)]
+    assert source.read("north,5\nsouth,6\n") == [("north", 5), ("south", 6)]
+
+
+def test_a_value_under_a_trailing_delimiter_is_kept(source):
+    assert source.read("id,\n" + "1,\n" * 3000 + "2,x\n")[-1] == (2, "x")
+
+
+def test_names_and_paths_stay_text(source):
+    source.load({"it's [1]/a.csv": 'a\'b,"c""<v>"\n1,2\n'}, "FROM 'it''s*/*.csv'")
+    assert source.columns == {"a'b": "BIGINT", 'c"<v>': "BIGINT"}
+
+
+def test_compressed_files(source, project):
+    assert source.read(gzip.compress(b"id;v\r\n1;a\r\n2;b\n"), name="a.csv.gz") == CLEAN
+    assert "a.csv.gz" in source.refusal(gzip.compress(FIVES.encode())[:-20], name="a.csv.gz")
+    duckdb.sql(f"COPY (SELECT 1 id, 'a' v) TO '{project.root / 'packed.csv.zst'}'")
+    assert source.read((project.root / "packed.csv.zst").read_bytes(), name="a.csv.zst") == CLEAN[:1]
+
+
+def test_the_files_of_a_glob_are_matched_by_name(source):
+    files = {"d/1.csv": "id,v\n1,a\n", "d/2.csv": "V;id;w\nb;2;2.5\n", "d/3.csv": "id,v\n", "d/4.csv": ""}
+    source.load(files, "FROM 'd/*.csv'")
+    assert source.rows == [(1, "a", None), (2, "b", 2.5)]
+    assert source.columns == {"id": "BIGINT", "v": "VARCHAR", "w": "DOUBLE"}
+
+
+def test_a_header_is_not_taken_for_a_title(source):
+    assert source.read("id,\nx,a\ny,b\n") == [("x", "a"), ("y", "b")]
+    assert "line 2" in source.refusal("name\nSmith, John\nDoe, Jane\n")
+    assert source.read("note\nhello; world\nbye\n") == [("hello; world",), ("bye",)]
+
+
+def test_a_tsv_file_is_parted_by_tabs(source):
+    assert source.read("a,x\tb\np,q\t3\n", name="a.tsv") == [("p,q", 3)]
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("FILE_SEEDS", 4))))
+def test_text_that_a_csv_writer_saved_comes_back_as_it_was(source, project, seed):
+    chance = random.Random(seed)
+    dialect = {"delimiter": chance.choice(",;\t|"), "lineterminator": chance.choice(["\n", "\r\n"])}
+    parts = [*"ab é,;|\t\"'\\#", "\n", "\r\n"]
+    expected = []
+    for step in range(4):
+        rows = [(n, *("x" + "".join(chance.choices(parts, k=4)) for _ in "vw")) for n in range(3)]
+        text = io.StringIO()
+        csv.writer(text, **dialect).writerows(rows if step else [("id", "v", "w"), *rows])
+        project.append("a.csv", text.getvalue())
+        expected += rows
+        assert source.load({}, "FROM 'a.csv'").action == ("incremental" if step else "rebuild")
+        assert source.rows == expected
+
+
+@pytest.mark.parametrize(
+    "header", ["shop,2024-01,2024-02,2024-03", "shop,1/22/20,1/23/20,1/24/20", "shop,2010,2015,2020"]
+)
+def test_periods_above_amounts_are_a_header(source, header):
+    assert source.read(f"{header}\na,5,6,7\n") == [("a", 5, 6, 7)]
+    assert list(source.columns) == header.split(",")
+
+
+@pytest.mark.parametrize("content", ["a,2024-01,5\nb,2024-02,6\n", "a,1990,1995,2020\nb,1980,1999,2001\n"])
+def test_periods_above_periods_are_a_row(source, content):
+    assert len(source.read(content)) == 2

@@ -1,0 +1,116 @@
+"""Every value decides a CSV column's type, so that no number is rounded or misread."""
+
+from decimal import Decimal
+
+import pytest
+
+from ondatra_sched.pipeline.sources.files.fileset import FileSet
+from ondatra_sched.pipeline.sources.files.listing import list_files
+from ondatra_sched.pipeline.sources.scan import Scan
+from ondatra_sched.runs.snapshot import Watch
+from ondatra_sched.warehouse.session import QueryError, Session
+from tests.files.samples import FIVES
+
+
+def test_a_clean_file_has_the_names_types_and_rows_that_duckdb_gives(source, project):
+    source.read(
+        ",n,N,huge,x,yes,day,at,zoned,clock,zip,phone,nothing,text,float\n"
+        "0,1,-1,9223372036854775808,1.5,true,2024-01-31,2024-01-31 10:00:00,2024-01-31T10:00:00Z,10:00:00,"
+        '00123,+4670,,"a ""b"", c",0.30000000000000004\n'
+        "1,,2,1,1e3,F,2024-02-01,2024-02-01T10:00:00.25,2024-01-31 10:00:00+02,11:30,1,+1,, d ,nan\n"
+    )
+    alone = f"FROM '{project.root / 'a.csv'}'"
+    assert project.query("DESCRIBE t") == project.query(f"DESCRIBE {alone}")
+    assert project.query("SELECT t::VARCHAR FROM t") == project.query(f"SELECT t::VARCHAR FROM ({alone}) t")
+
+
+@pytest.mark.parametrize(
+    ("late", "kind", "value"),
+    [
+        ("2.75", "DOUBLE", 2.75),
+        ("00123", "VARCHAR", "00123"),
+        ("1_000", "VARCHAR", "1_000"),
+        ("0x1F", "VARCHAR", "0x1F"),
+        ("9223372036854775808", "HUGEINT", 2**63),
+        ("1234567890123456.78", "DECIMAL(38,2)", Decimal("1234567890123456.78")),
+        ("1" * 45, "VARCHAR", "1" * 45),
+    ],
+)
+def test_a_late_value_widens_its_column(source, late, kind, value):
+    assert source.read(f"{FIVES}{late}\n")[-1] == (value,)
+    assert source.columns == {"v": kind}
+
+
+def test_a_large_integer_among_fractions_keeps_its_digits(source):
+    assert source.read("v\n9007199254740993\n0.5\n") == [(9007199254740993,), (Decimal("0.5"),)]
+
+
+def test_types_do_not_depend_on_the_rows_that_a_filter_drops(source):
+    source.load({"a.csv": "k,v\n" + "x,5\n" * 3000 + "y,2.75\n"}, "SELECT v FROM 'a.csv' WHERE k = 'x'")
+    assert source.columns == {"v": "DOUBLE"}
+
+
+def test_a_column_that_is_empty_at_the_top_can_be_added_up(source):
+    source.load({"a.csv": "k,v\n" + "x,\n" * 3000 + "y,2\n"}, "SELECT v + 1 AS v FROM 'a.csv' WHERE k = 'y'")
+    assert source.rows == [(3,)]
+
+
+@pytest.mark.parametrize("content", [FIVES + "n/a\n", "v\n1\nn/a\n2\n"], ids=["late", "early"])
+def test_the_value_that_made_a_column_text_is_noted(project, content):
+    scan = Scan("read_csv", (str(project.write("a.csv", content)),))
+    watch = Watch(project.layout, project.database)
+    with Session() as session:
+        files = FileSet(session, scan, list_files(scan, watch), None, watch)
+        try:
+            session.rows(f"FROM {files.relation()}")
+        except QueryError as error:
+            assert files.reconsider(error)
+    assert files.reader.notes == [f"column v is text: {scan.patterns[0]} has 'n/a' in it"]
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        (["1,50", "-2"], [1.5, -2]),
+        (["1,500", "2,5"], [1.5, 2.5]),
+        (["1.234,5", "1\u00a0000"], [1234.5, 1000]),
+        (["1\u00a0200", "3"], [1200, 3]),
+        (["1,234.5", "7"], [1234.5, 7]),
+        (["1,500", "1,234,567"], [1500, 1234567]),
+        (["192.168.100.200", "10.100.100.100"], ["192.168.100.200", "10.100.100.100"]),
+        (["1234567890123456,78"], [Decimal("1234567890123456.78")]),
+    ],
+)
+def test_numbers_as_spreadsheets_write_them(source, values, expected):
+    rows = source.read("id;amount\n" + "".join(f"1;{value}\n" for value in values))
+    assert [amount for _, amount in rows] == expected
+
+
+def test_a_list_in_a_comma_separated_file_is_not_taken_for_a_number(source):
+    assert source.read('id,tags\n1,"1,2"\n2,3\n') == [(1, "1,2"), (2, "3")]
+
+
+@pytest.mark.parametrize("content", ["id;amount\n1;1,500\n2;2,250\n", 'id,amount\n1,"1,500"\n2,"2,250"\n'])
+def test_a_comma_that_could_mean_either_asks_for_decimal_separator(source, content):
+    message = source.refusal(content)
+    assert all(part in message for part in ("a.csv, line 2", "amount", "decimal_separator"))
+    assert source.read(content, ", decimal_separator = ','") == [(1, 1.5), (2, 2.25)]
+    assert source.read(content, ", decimal_separator = '.'") == [(1, 1500), (2, 2250)]
+
+
+def test_a_point_beside_decimal_commas_is_not_taken_for_a_decimal_point(source):
+    assert "column count" in source.refusal("price;count\n1,5;1.200\n")
+
+
+@pytest.mark.parametrize("late", [False, True])
+@pytest.mark.parametrize(
+    "value", ["2.2999999999999998", "-74.005973999999995", "1.0000000000000001E-5", "1e-300"]
+)
+def test_a_double_that_a_program_printed_is_a_double(source, value, late):
+    assert source.read(f"{FIVES if late else 'v' + chr(10)}{value}\n")[-1] == (float(value),)
+    assert source.columns == {"v": "DOUBLE"}
+
+
+@pytest.mark.parametrize("value", ["987654321098765.38", "2.2999999999999999"])
+def test_seventeen_digits_that_may_be_meant_are_kept(source, value):
+    assert source.read(f"{FIVES}{value}\n")[-1] == (Decimal(value),)
