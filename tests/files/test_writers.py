@@ -9,8 +9,10 @@ from ondatra_sched.pipeline.sources.files import load, settle
 
 
 class Clock:
+    """Moves only when it is slept on, and is so far ahead that other files are old however slow the test."""
+
     def __init__(self):
-        self.now = time.time_ns()
+        self.now = time.time_ns() + 3600 * 10**9
         self.slept = 0
         self.writer = lambda: None
 
@@ -35,7 +37,6 @@ def clock(monkeypatch):
 @pytest.fixture
 def write(project, clock):
     def write(name, text, mode="ab"):
-        clock.now = max(clock.now, time.time_ns())
         os.utime(project.write(name, text, mode), ns=(clock.now, clock.now))
 
     return write
