@@ -37,6 +37,8 @@ from tests.files.samples import CLEAN, FIVES
         "\n\nid,v\n1,a\n\n2,b\n\n\n",
         "id,v\n1,a\n,\n2,b\n,\n,\n",
         "id,v\n1,a\n   \n2,b\n",
+        "id,v\n1,a\nid,v\n2,b\n",
+        "\ufeffid,v\n1,a\n\ufeffid,v\n2,b\n",
     ],
 )
 def test_an_untidy_file_reads_as_the_clean_one(source, content):
@@ -82,6 +84,9 @@ def test_the_files_of_a_glob_are_matched_by_name(source):
 
 def test_a_header_is_not_taken_for_a_title(source):
     assert source.read("id,\nx,a\ny,b\n") == [("x", "a"), ("y", "b")]
+    assert source.read("name,\nann,\nbob,x\ncy,y\n") == [("ann", None), ("bob", "x"), ("cy", "y")]
+    assert "line 4" in source.refusal("name\nAl\nBo\nSmith,John\nDoe,Jane\n")
+    assert "line 2" in source.refusal("full name\nSmith, John\nDoe, Jane\n")
     assert "line 2" in source.refusal("name\nSmith, John\nDoe, Jane\n")
     assert source.read("note\nhello; world\nbye\n") == [("hello; world",), ("bye",)]
 
@@ -117,3 +122,50 @@ def test_periods_above_amounts_are_a_header(source, header):
 @pytest.mark.parametrize("content", ["a,2024-01,5\nb,2024-02,6\n", "a,1990,1995,2020\nb,1980,1999,2001\n"])
 def test_periods_above_periods_are_a_row(source, content):
     assert len(source.read(content)) == 2
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["Staff list\nn,c\nx,y\n", "Staff,\n,\nn,c\nx,y\n", "Staff\n\nn;c\nx;y\n", "sep=;\nn;c\nx;y\n"],
+)
+def test_a_plain_title_above_columns_of_text_is_passed_over(source, content):
+    assert source.read(content) == [("x", "y")]
+
+
+def test_a_title_that_may_be_the_header_of_a_single_column_is_refused(source):
+    content = "tags\na|b|c\nx|y|z\n"
+    message = source.refusal(content)
+    assert all(part in message for part in ("a.csv, line 2", "skip = 1", "delim = ','"))
+    assert source.read(content, ", skip = 1") == [("x", "y", "z")]
+    assert source.read(content, ", delim = ','") == [("a|b|c",), ("x|y|z",)]
+
+
+@pytest.mark.parametrize("header", ["", "name;price, EUR\n"])
+def test_decimal_commas_are_not_taken_for_the_delimiter(source, header):
+    assert source.read(f"{header}ann;1,5\nbob;2,5\n") == [("ann", 1.5), ("bob", 2.5)]
+
+
+def test_a_header_that_is_appended_again_is_no_row(source, project):
+    source.read("id,v\n1,a\n")
+    project.append("a.csv", "id,v\n2,b\n")
+    assert source.change() == (1, 0)
+    assert source.rows == CLEAN
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "a,b\na,b\nc,d\ne,f\n",
+        "firm,v\nShell,5\nBP,6\nTotal,20\n",
+        "sex,v\ntotal,5\nmale,6\ntotal,11\n",
+        "name,a,b\n,NA,n/a\nbob,1,2\ncy,3,4\n",
+        "name,score\nann,absent\nbob,1\ncy,3\n",
+    ],
+)
+def test_a_row_that_only_resembles_a_header_units_or_a_total_is_kept(source, content):
+    assert len(source.read(content)) == 3
+
+
+def test_the_rows_of_a_glob_come_in_the_order_of_its_files(source):
+    source.load({"d/1.csv": "k,v\n1,a\n", "d/2.csv": "k;v\n2;b\n", "d/3.csv": "k,v\n3,c\n"}, "FROM 'd/*.csv'")
+    assert source.rows == [*CLEAN, (3, "c")]

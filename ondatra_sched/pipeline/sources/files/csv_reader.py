@@ -3,8 +3,9 @@
 import csv
 import io
 import json
-from collections import defaultdict
+from collections.abc import Sequence
 from functools import cached_property
+from itertools import groupby
 
 from ondatra_sched.errors import OndatraError, nearest_hint
 from ondatra_sched.pipeline.sources.files import content, csv_records, readings
@@ -95,13 +96,13 @@ class CsvReader(TextReader):
         return " AND ".join(f"{self.typed(key, self._slots[key])} IS NULL" for key in unseen) or "true"
 
     def raw(self, pieces: list[Piece], *, sampling: bool = False) -> str:
-        groups = defaultdict(list)
+        pieces = [piece for piece in pieces if piece.file.form in self._layouts]
         for piece in pieces:
-            if piece.file.form in self._layouts:
-                if self._layouts[piece.file.form].needs_mending and not piece.start:
-                    self._mend_copy(piece)
-                groups[piece.file.form, bool(piece.start) or piece.key in self._mended].append(piece)
-        selects = [self._select(group, is_bare, sampling) for (_, is_bare), group in groups.items()]
+            if self._layouts[piece.file.form].needs_mending and not piece.start:
+                self._mend_copy(piece)
+        # Only neighbours are read together, so that the rows keep the order of the files.
+        groups = groupby(pieces, lambda one: (one.file.form, bool(one.start) or one.key in self._mended))
+        selects = [self._select(list(group), is_bare, sampling) for (_, is_bare), group in groups]
         nothing = [f"NULL::{self._raw_type(key)} AS {slot}" for key, slot in self._slots.items()]
         nothing += [f"NULL::{kind} AS {identifier(name)}" for name, kind in self.partitions]
         return " UNION ALL ".join(selects) or f"SELECT {', '.join(nothing)}, 0 AS {FILE_INDEX} LIMIT 0"
@@ -143,13 +144,16 @@ class CsvReader(TextReader):
             values[key] = f"nullif(ltrim({self._slots[key]}), '')" if is_spaced else self._slots[key]
         columns = [f"{value} AS {self._slots[key]}" for key, value in values.items()]
         columns += [identifier(column.name) for column in self.partitions]
-        # A row of bare delimiters is what a spreadsheet saves for a row that was once used.
-        has_blank_rows = len(keys) > 1 and "nullstr" not in self.options
-        is_filled = f"coalesce({', '.join(f'{values[key]}::VARCHAR' for key in keys)}) IS NOT NULL"
+        texts, is_row = [f"{values[key]}::VARCHAR" for key in keys], ["true"]
+        if len(keys) > 1 and "nullstr" not in self.options:
+            # A row of bare delimiters is what a spreadsheet saves for a row that was once used.
+            is_row.append(f"coalesce({', '.join(texts)}) IS NOT NULL")
+        if layout.has_header and layout.has_values:
+            is_row.append(_is_not_header(texts, layout.names))
         paths = [self.path_of(piece, self._heading(piece)) for piece in pieces]
         return (
             f"SELECT {', '.join(columns)}, {index_of(pieces)} AS {FILE_INDEX} "
-            f"FROM {call('read_csv', paths, options)}{f' WHERE {is_filled}' if has_blank_rows else ''}"
+            f"FROM {call('read_csv', paths, options)} WHERE {' AND '.join(is_row)}"
         )
 
     def _heading(self, piece: Piece) -> bytes:
@@ -259,3 +263,13 @@ class CsvReader(TextReader):
             usual = "," if mark == "." else readings.GROUPERS_BESIDE_COMMA
             numbers = readings.numbers(mark, grouper if "thousands" in self.options else usual)
         return [EMPTY, *own_times(self.options), BOOLEAN, *numbers, *other_times(self.options), TEXT]
+
+
+def _is_not_header(texts: list[str], names: Sequence[str]) -> str:
+    """Files that were joined, or a writer that appends, repeat the header, perhaps after a BOM."""
+    named = [(text, name) for text, name in zip(texts, names, strict=False) if name]
+    if len(named) < 2:
+        return "true"
+    row = ", ".join(f"trim({text}, chr(65279) || ' ')" for text, _ in named)
+    differs = f"[{row}] IS DISTINCT FROM [{literals(name for _, name in named)}]"
+    return f"CASE WHEN {named[-1][0]} = {literal(named[-1][1])} THEN {differs} ELSE true END"

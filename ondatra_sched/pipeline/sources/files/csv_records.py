@@ -38,7 +38,7 @@ def records(lines: Iterable[str], dialect: Dialect) -> Iterator[Record]:
     def remembering() -> Iterator[str]:
         for line in lines:
             taken.append(line)
-            yield line.replace(dialect.delim, delim)
+            yield line.removeprefix("\ufeff").replace(dialect.delim, delim)
 
     csv.field_size_limit(2**31 - 1)
     for cells in csv.reader(
@@ -79,10 +79,10 @@ def head_lines(path: str, size: int, encoding: str, *, unzip: bool, skip: int) -
 
 
 def last_line(path: str, size: int) -> str:
-    """The last line that has any text; nothing if it is too long to be a footer."""
-    start = max(size - 1024, 0)
-    lines = content.bytes_at(path, start, size - start).rstrip(b"\r\n \t").splitlines()
-    return lines[-1].decode(errors="replace") if len(lines) > 1 else ""
+    """The last line that has more than delimiters; nothing if it is too long to be a footer."""
+    start = max(size - _HEAD_BYTES, 0)
+    lines = content.bytes_at(path, start, size - start).splitlines()[1:]
+    return next((line for line in reversed(lines) if line.strip(b' \t,;|"')), b"").decode(errors="replace")
 
 
 def mended(source: str, dialect: Dialect, encoding: str, *, unzip: bool, skip: int) -> Iterator[bytes]:
