@@ -20,6 +20,7 @@ def test_a_late_time_of_day_is_not_cut_off(source, project, late):
         (["01/02/24", "12/31/24"], date(2024, 1, 2)),
         (["2024/03/04"], date(2024, 3, 4)),
         (["03/04/2024 10:00:00", "13/04/2024 01:00:00 PM"], datetime(2024, 4, 3, 10)),
+        (["3/4/2024 9:30", "4/13/2024 1:00 PM"], datetime(2024, 3, 4, 9, 30)),
         (["2024-01-01", "2024-02-30"], "2024-01-01"),
         (["1.2.10", "1.3.11"], "1.2.10"),
     ],
@@ -45,3 +46,10 @@ def test_dates_of_unknown_order_ask_for_dateformat(source, values):
 def test_the_open_end_of_a_database_export_keeps_the_type(source, values, kind):
     assert len(source.read(f"v\n{values}\n")) == 2
     assert source.columns == {"v": kind}
+
+
+@pytest.mark.parametrize(("clock", "spelled"), [("21:30", "%H:%M"), ("9:30:00 PM", "%I:%M:%S %p")])
+def test_times_of_unknown_order_ask_for_a_timestampformat_that_reads_them(source, clock, spelled):
+    content, option = f"at\n3/4/2024 {clock}\n", f"timestampformat = '%d/%m/%Y {spelled}'"
+    assert option in source.refusal(content)
+    assert source.read(content, f", {option}") == [(datetime(2024, 4, 3, 21, 30),)]

@@ -30,6 +30,8 @@ import pytest
         ("% x\n\n% z\na,b\n% y\n1,2\n", "comment = '%'", [(1, 2)]),
         ("a,b\n1,\n", "force_not_null = ['b'], types = {'b': 'VARCHAR'}", [(1, "")]),
         ("a;b\n1.500;2\n", "thousands = '.'", [(1500, 2)]),
+        ('a,b\n"1.500,5",2\n', "thousands = '.'", [(1500.5, 2)]),
+        ("a;b\n1,250-;2\n", "decimal_separator = ','", [(-1.25, 2)]),
         ("a\n1\n", "filename = true", [(1, "a.csv")]),
         ("a\n1\n", "auto_type_candidates = ['DOUBLE']", [(1.0,)]),
         ("a,b\n1,café\n".encode("latin-1"), "encoding = 'latin-1'", [(1, "café")]),

@@ -4,11 +4,6 @@ from decimal import Decimal
 
 import pytest
 
-from ondatra_sched.pipeline.sources.files.fileset import FileSet
-from ondatra_sched.pipeline.sources.files.listing import list_files
-from ondatra_sched.pipeline.sources.scan import Scan
-from ondatra_sched.runs.snapshot import Watch
-from ondatra_sched.warehouse.session import QueryError, Session
 from tests.files.samples import FIVES
 
 
@@ -55,17 +50,21 @@ def test_a_column_that_is_empty_at_the_top_can_be_added_up(source):
     assert source.rows == [(3,)]
 
 
-@pytest.mark.parametrize("content", [FIVES + "n/a\n", "v\n1\nn/a\n2\n"], ids=["late", "early"])
-def test_the_value_that_made_a_column_text_is_noted(project, content):
-    scan = Scan("read_csv", (str(project.write("a.csv", content)),))
-    watch = Watch(project.layout, project.database)
-    with Session() as session:
-        files = FileSet(session, scan, list_files(scan, watch), None, watch)
-        try:
-            session.rows(f"FROM {files.relation()}")
-        except QueryError as error:
-            assert files.reconsider(error)
-    assert files.reader.notes == [f"column v is text: {scan.patterns[0]} has 'n/a' in it"]
+@pytest.mark.parametrize("kind", ["table", "append"])
+@pytest.mark.parametrize(
+    ("content", "word"),
+    [(FIVES + "n/a\n", "n/a"), ("v\n-1\n-\n2\n", "-"), ("v\n1\n(30)\n", "(30)")],
+    ids=["late", "early", "bracketed"],
+)
+def test_the_value_that_made_a_column_text_is_noted(source, kind, content, word):
+    result = source.load({"a.csv": content}, f"-- @kind: {kind}\nFROM 'a.csv'")
+    assert result.warnings == (f"column v is text: a.csv has '{word}' in it",)
+
+
+def test_a_new_file_that_makes_a_column_text_is_noted(source, project):
+    source.load({"d/1.csv": FIVES}, "FROM 'd/*.csv'")
+    project.write("d/2.csv", "v\n5%\n")
+    assert "2.csv has '5%'" in source.run().warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -78,6 +77,11 @@ def test_the_value_that_made_a_column_text_is_noted(project, content):
         (["1,234.5", "7"], [1234.5, 7]),
         (["1,500", "1,234,567"], [1500, 1234567]),
         (["192.168.100.200", "10.100.100.100"], ["192.168.100.200", "10.100.100.100"]),
+        (["1,250.50", "(3.25)", "(1,000)"], [1250.5, -3.25, -1000]),
+        (["1.250,50", "3,25-", " 7- "], [1250.5, -3.25, -7]),
+        (["5"] * 3000 + ["\u22123.25"], [5] * 3000 + [-3.25]),
+        *[(texts, texts) for texts in (["1", "(2)"], ["(0.12)"], ["-1.5", "(0.2)"], ["4.50", "5.-"])],
+        (["1.5", "(1234567890123456.78)"], ["1.5", "(1234567890123456.78)"]),
         (["1234567890123456,78"], [Decimal("1234567890123456.78")]),
     ],
 )
@@ -114,3 +118,7 @@ def test_a_double_that_a_program_printed_is_a_double(source, value, late):
 @pytest.mark.parametrize("value", ["987654321098765.38", "2.2999999999999999"])
 def test_seventeen_digits_that_may_be_meant_are_kept(source, value):
     assert source.read(f"{FIVES}{value}\n")[-1] == (Decimal(value),)
+
+
+def test_the_line_of_an_ambiguous_value_is_its_own(source):
+    assert "line 3" in source.refusal("note;v\nroom1,500;\nx;1,500\n")

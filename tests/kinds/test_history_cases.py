@@ -227,3 +227,8 @@ def test_odd_names_and_values_stay_themselves(project):
 def test_a_misspelt_key_or_a_reserved_name_is_explained(project):
     assert "Did you mean idd?" in refusal(tick(project, "merge", "(1, 'a')", "idd, v"))
     assert "Valid_To" in refusal(tick(project, "scd2", "(1, 'a')", "id, Valid_To"))
+
+
+def test_the_word_that_made_a_column_of_numbers_text_is_shown(project):
+    tick(project, "append", "(1, 1.5::DOUBLE)")
+    assert "'n/a' is no DOUBLE" in refusal(tick(project, "append", "(1, '1.50'), (2, 'n/a')"))

@@ -93,6 +93,8 @@ class Widener:
                 return held if fitted == held else self._retype(fitted, self._convert(held, kind))
             reasons.append(f"{kind} would change the value {lost}")
         reason = reasons[0] if reasons else "no type holds both unchanged"
+        if new.type == "VARCHAR" and (stray := self._stray(rows, new, held.type)):
+            reason = f"{stray[:40]!r} is no {held.type}"
         raise OndatraError(
             f"{self._shown}: column {held.name} holds {held.type} and now gets {new.type}: {reason}.",
             f"Give the new values as {held.type}, or under another column name. Nothing was written.",
@@ -124,6 +126,14 @@ class Widener:
             f"WHERE {back} IS DISTINCT FROM CAST({value} AS {storable(column).type}) LIMIT 1"
         )
         return str(found[0][0]) if found else None
+
+    def _stray(self, relation: str, text: Column, kind: str) -> str | None:
+        """One word, such as n/a, is enough to make a file's column text."""
+        value = identifier(text.name)
+        found: str | None = self._session.value(
+            f"SELECT min({value}) FROM {relation} WHERE TRY_CAST({value} AS {kind}) IS NULL"
+        )
+        return found
 
     def _is_blank(self, relation: str, column: Column) -> bool:
         return not self._session.rows(

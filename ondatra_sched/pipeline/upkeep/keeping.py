@@ -62,7 +62,8 @@ class Keeping:
         if not workspace.write:
             return self._foresee(reason)
         change = None if cause else workspace.ledger.since(target.key, before.inputs.get(target.key, ""))
-        return self._write(reason, lambda: self._keep(target.table, source.held.columns, source.rows, change))
+        kept = self._write(reason, lambda: self._keep(target.table, source.held.columns, source.rows, change))
+        return replace(kept, notes=[*query.notes, *kept.notes])
 
     def from_python(self) -> Outcome:
         workspace, model, state = self._workspace, self._model, self._state

@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import os
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -89,13 +90,12 @@ def lines_before(path: str, position: int) -> int:
 
 
 def line_with(path: str, text: str, *, whole: bool = False) -> int | None:
-    """The number of the first line that holds a text, or with `whole`, that is it."""
+    """The number of the first line that has a text as a value, or with `whole`, that is it."""
     wanted = text.encode()
+    form = rb"\A%b[\r\n]*\Z" if whole else rb"(?<![\w./-])%b(?![\w./-])"
+    is_in = re.compile(form % re.escape(wanted)).search
     with opened(path, unzip=is_gzip(path)) as file:
-        for number, line in enumerate(file, 1):
-            if wanted in line and (not whole or line.rstrip(b"\r\n") == wanted):
-                return number
-    return None
+        return next((at for at, line in enumerate(file, 1) if wanted in line and is_in(line)), None)
 
 
 def is_gzip(path: str) -> bool:

@@ -80,7 +80,7 @@ class CsvReader(TextReader):
     def chosen(self, key: str) -> Reading:
         """Where commas part the columns, "1,2" is as likely a list as a number."""
         reading = super().chosen(key)
-        is_unsure = readings.has_decimal_comma(reading) and "decimal_separator" not in self.options
+        is_unsure = reading.has_decimal_comma and not self.options.among(("decimal_separator", "thousands"))
         return TEXT if is_unsure and any(one.delim == "," for one in self._layouts.values()) else reading
 
     def outputs(self) -> dict[str, str]:
@@ -261,7 +261,11 @@ class CsvReader(TextReader):
                 )
                 raise OndatraError(message, "Use a point and a comma, one for each.")
             usual = "," if mark == "." else readings.GROUPERS_BESIDE_COMMA
-            numbers = readings.numbers(mark, grouper if "thousands" in self.options else usual)
+            groupers = grouper if "thousands" in self.options else usual
+            numbers = (
+                *readings.numbers(mark, groupers),
+                *readings.ledger_amounts(readings.Notation(mark, groupers)),
+            )
         return [EMPTY, *own_times(self.options), BOOLEAN, *numbers, *other_times(self.options), TEXT]
 
 

@@ -63,12 +63,12 @@ class Evidence:
         for rank, reading in enumerate(self._menus[key][:-1] if values else ()):
             if file.misfits.get(key, 0) >> rank & 1:
                 continue
-            if not self._fit(reading, values):
+            if not self.fit(reading, values):
                 self.rule_out(file, key, rank)
             elif rank == self.rank(key):
                 return
 
-    def _fit(self, reading: Reading, values: set[str]) -> bool:
+    def fit(self, reading: Reading, values: set[str]) -> bool:
         if reading.pattern or reading.check:
             return all(map(reading.fits, values))
         # The user's own format, which only DuckDB understands.

@@ -37,7 +37,7 @@ _LARGEST_PROBED_BYTES = 64 << 20
 
 
 def load_all(session: Session, table: str, files: FileSet, query: Query) -> Written:
-    notes = files.reader.notes
+    notes = list(files.reader.notes.values())
     # The subquery that adds each row's file would hide Parquet's virtual columns.
     if files.reader.schema() is None or re.search(r"(?i)\bfile_(row_number|index)\b", query("_", None)):
         rows = session.value(f"CREATE OR REPLACE TABLE {table} AS {query(files.relation(), None)}")

@@ -26,7 +26,7 @@ class Reader:
         self.copies = copies
         self.partitions: list[Column] = []
         self.adds_filename = False
-        self.notes: list[str] = []
+        self.notes: dict[str, str] = {}  # for the user, by column
 
     def study(self, changed: list[Piece], known_schema: str | None) -> None:
         """Chooses columns and types, looking as far as it can only at what changed."""

@@ -15,6 +15,9 @@ from ondatra_sched.warehouse.quoting import literal, literals
 PADDING = " \t"
 _NO_BREAK_SPACES = "\u00a0\u202f"
 GROUPERS_BESIDE_COMMA = ". " + _NO_BREAK_SPACES
+_DIGITS = "0123456789"
+_MINUS = "\u2212"
+_LEDGER_NEGATIVE = f"^[({_MINUS}]([^)]*)[)]?$|^(.*)-$"
 _MOST_DIGITS = 38
 _ALWAYS_EXACT_DIGITS = 15
 # Programs print a double with 17 digits, as 2.2999999999999998. Above this, those may be an amount's own.
@@ -37,14 +40,17 @@ class Reading:
     also: str = ""  # what the pattern cannot tell
     check: Callable[[str], bool] | None = None  # `also`, in Python
     doubt: str = ""  # if this is the first that fits, the column is ambiguous, and this says how
-    needs: str = ""  # a character of every value, which saves compiling the pattern
+    # These two save compiling the pattern.
+    opens: str = ""  # the characters that a value can begin with
+    needs: str = ""  # a character of every value
+    has_decimal_comma: bool = False
 
     @cached_property
     def _match(self) -> Callable[[str], object]:
         return re.compile(self.pattern, re.ASCII).fullmatch
 
     def fits(self, value: str) -> bool:
-        if self.needs and not (self.needs in value and value[0].isdigit()):
+        if self.needs not in value or (self.opens and value[:1] not in self.opens):
             return False
         return bool(self._match(value)) and (self.check is None or self.check(value))
 
@@ -80,6 +86,10 @@ class Notation:
 
     mark: str = "."
     groupers: str = ""
+    is_ledger: bool = False  # a negative is in brackets, or has its minus last or as a typesetter's
+
+    def signed(self, number: str) -> str:
+        return rf"({_MINUS}?{number}|\({number}\)|{number}-)" if self.is_ledger else f"-?{number}"
 
     @property
     def whole(self) -> str:
@@ -90,9 +100,11 @@ class Notation:
     def plain_sql(self) -> str:
         if self == Notation():
             return "<v>"
-        return f"translate(<v>, {literal(self.mark + self.groupers)}, '.')"
+        value = rf"regexp_replace(trim(<v>), '{_LEDGER_NEGATIVE}', '-\1\2')" if self.is_ledger else "<v>"
+        return f"translate({value}, {literal(self.mark + self.groupers)}, '.')"
 
     def plain(self, value: str) -> str:
+        value = re.sub(_LEDGER_NEGATIVE, r"-\1\2", value) if self.is_ledger else value
         for grouper in self.groupers:
             value = value.replace(grouper, "")
         return value.replace(self.mark, ".")
@@ -101,7 +113,8 @@ class Notation:
         parse = f"TRY_CAST({self.plain_sql} AS <type>)"
         also = also.replace("<v>", f"trim({self.plain_sql}, '{PADDING}')")
         plain_check = check if self == Notation() else lambda value: check(self.plain(value))
-        return Reading(kind, pattern, parse, also=also, check=plain_check)
+        has_comma = self.mark == "," and "." in self.groupers
+        return Reading(kind, pattern, parse, also=also, check=plain_check, has_decimal_comma=has_comma)
 
     def integers(self) -> Iterator[Reading]:
         for kind, bits in (("BIGINT", 63), ("HUGEINT", 127)):
@@ -117,7 +130,9 @@ class Notation:
             "OR <v> = printf('%.18e', <t>) "
             f"OR ({digits('<v>')} = {printed} AND (abs(<t>) < {_LARGEST_PRINTED} OR <v> ILIKE '%e%')))"
         )
-        reading = self.reading("DOUBLE", self._fraction + special, exact, _survives_as_double)
+        reading = self.reading(
+            "DOUBLE", self._fraction + ("" if self.is_ledger else special), exact, _survives_as_double
+        )
         short = f"strlen(<v>) <= {_ALWAYS_EXACT_DIGITS} AND regexp_full_match(<v>, {literal(self._fraction)})"
         return replace(reading, quick=short)
 
@@ -130,6 +145,8 @@ class Notation:
 
     @property
     def _fraction(self) -> str:
+        if self.is_ledger:  # 5.- is a price with no cents
+            return self.signed(rf"{self.whole}([{self.mark}]\d+)?")
         return rf"-?({self.whole}([{self.mark}]\d*)?|[{self.mark}]\d+)"
 
 
@@ -174,11 +191,16 @@ def spreadsheet_numbers() -> tuple[Reading, ...]:
         only_grouped,
         *Notation(",", _NO_BREAK_SPACES).integers(),
         *comma.fractions(),
+        *ledger_amounts(Notation(".", ","), comma),
     )
 
 
-def has_decimal_comma(reading: Reading) -> bool:
-    return reading.parse.startswith("TRY_CAST(translate(<v>, ',.")
+def ledger_amounts(*notations: Notation) -> list[Reading]:
+    """Only with cents, and not all in brackets: (1) may be a footnote, and (0.12) a margin of error."""
+    ledgers = [replace(notation, is_ledger=True) for notation in notations]
+    whole = "|".join(ledger.signed(ledger.whole) for ledger in ledgers)
+    texts = [replace(TEXT, pattern=pattern) for pattern in (r"\([\d.,]+\)", whole)]
+    return [replace(one, opens=f"{_DIGITS}({_MINUS}") for one in (*texts, *map(Notation.double, ledgers))]
 
 
 def by_format(kind: str, *formats: str) -> Reading:
@@ -197,15 +219,15 @@ def iso_times() -> tuple[Reading, ...]:
         Reading("TIMESTAMP_NS", f"{start}([ T]{_FINE_CLOCK})?"),
         Reading("TIMESTAMP", f"{start}([ T]{_FINE_CLOCK})?"),  # for years that nanoseconds cannot reach
         Reading("TIMESTAMPTZ", f"{start}([ T]{_FINE_CLOCK}{zone}?)?"),
-        Reading("TIME", _CLOCK, needs=":"),
+        Reading("TIME", _CLOCK, opens=_DIGITS, needs=":"),
     )
 
 
 @cache
 def local_times(kind: str, marks: str) -> tuple[Reading, ...]:
     """Dates such as 31/01/2024, parted by one of `marks`, with a time of day if `kind` is TIMESTAMP."""
-    clock = r"( \d\d?:\d\d:\d\d( [AP]M)?)?" if kind == "TIMESTAMP" else ""
-    endings = ("", " %H:%M:%S", " %I:%M:%S %p") if clock else ("",)
+    clock = r"( \d\d?:\d\d(:\d\d)?( [AP]M)?)?" if kind == "TIMESTAMP" else ""
+    endings = ("", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p") if clock else ("",)
     found = []
     for mark in marks:
         for orders in (("dmY", "mdY"), ("dmy", "mdy", "ymd"), ("Ymd",)):
@@ -216,6 +238,7 @@ def local_times(kind: str, marks: str) -> tuple[Reading, ...]:
                 replace(
                     by_format(kind, *(mark.join(f"%{part}" for part in order) + end for end in endings)),
                     pattern=f"[{mark}]".join(parts[part] for part in order) + clock,
+                    opens=_DIGITS,
                     needs=mark,
                 )
                 for order in orders
@@ -223,7 +246,7 @@ def local_times(kind: str, marks: str) -> tuple[Reading, ...]:
             found += [_both(one, other) for one, other in combinations(family, 2)] + family
             if len(family) > 1:
                 any_order = "|".join(reading.pattern for reading in family)
-                found.append(replace(TEXT, pattern=any_order, needs=mark, doubt=MIXED_DOUBT))
+                found.append(replace(TEXT, pattern=any_order, opens=_DIGITS, needs=mark, doubt=MIXED_DOUBT))
     return tuple(found)
 
 

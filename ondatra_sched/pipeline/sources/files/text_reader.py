@@ -11,13 +11,7 @@ from ondatra_sched.pipeline.sources.files import content
 from ondatra_sched.pipeline.sources.files.evidence import Evidence, Menu
 from ondatra_sched.pipeline.sources.files.pieces import Piece
 from ondatra_sched.pipeline.sources.files.reader import FILE_INDEX, Reader
-from ondatra_sched.pipeline.sources.files.readings import (
-    COMMA_DOUBT,
-    POINT_DOUBT,
-    TEXT,
-    Reading,
-    has_decimal_comma,
-)
+from ondatra_sched.pipeline.sources.files.readings import COMMA_DOUBT, EMPTY, POINT_DOUBT, TEXT, Reading
 from ondatra_sched.pipeline.sources.files.versions import File
 from ondatra_sched.warehouse.quoting import identifier, literal, literals
 from ondatra_sched.warehouse.session import QueryError, Row
@@ -26,7 +20,7 @@ MOST_COLUMNS = 5000
 _SAMPLED_PIECES = 8
 _BYTES_PER_SAMPLED_VALUE = 5000  # a wrong first choice costs in proportion to the bytes
 _FEWEST_SAMPLED_ROWS, _MOST_SAMPLED_ROWS = 200, 20_000
-_is_number = re.compile(r" *[-+]?(\d[\d.,:/ T-]*\d|\d?) *", re.ASCII).fullmatch
+_is_number = re.compile(r"[-+]?[.,]?\d([\d.,:/ T-]*\d)?", re.ASCII).fullmatch
 
 
 class Leaf(NamedTuple):
@@ -169,9 +163,7 @@ class TextReader(Reader):
         columns = {index: list(zip(*rows, strict=True)) for index, rows in by_file.items()}
         for place, (key, leaf) in enumerate(self.leaves.items()):
             samples = [(self.files[index], _texts(found[place], leaf)) for index, found in columns.items()]
-            self.evidence.learn(key, samples)
-            if self.evidence.reading(key) is TEXT and len(leaf.menu) > 1 and self.padded:
-                self._note_stray_text(key, samples)
+            self._learn(key, samples, self.evidence.reading(key))
 
     def _prove(self, pieces: list[Piece], keys: list[str]) -> None:
         """Reads every value of some columns, until their readings fit."""
@@ -188,9 +180,7 @@ class TextReader(Reader):
                 for file, _ in samples:
                     self.evidence.rule_out(file, key, rank)
                 if samples:
-                    self.evidence.learn(key, samples)
-                    if self.evidence.reading(key) is TEXT and self.leaves[key].menu[rank].type != "VARCHAR":
-                        self._note_text(key, samples[0][0], samples[0][1][0])
+                    self._learn(key, samples, self.leaves[key].menu[rank])
                     unproven.append(key)
             keys = unproven
 
@@ -202,18 +192,25 @@ class TextReader(Reader):
             return f"list_filter({leaf.sql}, lambda v: NOT {fits})[1]"
         return f"CASE WHEN NOT {fits} THEN {text} END"
 
-    def _note_stray_text(self, key: str, samples: list[tuple[File, set[str]]]) -> None:
-        """A few words among numbers, such as n/a or a row of units, are worth pointing out."""
-        words = [(file, value) for file, values in samples for value in values if not _is_number(value)]
-        if 0 < 2 * len(words) <= sum(len(values) for _, values in samples):
-            self._note_text(key, *min(words, key=lambda word: word[1]))
-
-    def _note_text(self, key: str, file: File, value: str) -> None:
-        self.notes.append(f"column {self.leaves[key].name} is text: {file.path} has {value[:40]!r} in it")
+    def _learn(self, key: str, samples: list[tuple[File, set[str]]], before: Reading) -> None:
+        """Points out the value that made a column text, or a few words among numbers, such as n/a."""
+        self.evidence.learn(key, samples)
+        leaf, now = self.leaves[key], self.evidence.reading(key)
+        if now.type != "VARCHAR" or now.doubt or now is EMPTY or len(leaf.menu) == 1:
+            return
+        files = {value: file for file, found in samples for value in self.evidence.filled(found)}
+        if before.type != "VARCHAR":
+            value = next((one for one in sorted(files) if not self.evidence.fit(before, {one})), min(files))
+        else:
+            words = [one for one in files if not _is_number(one)] if self.padded else []
+            if not 0 < 2 * len(words) <= len(files):
+                return
+            value = min(words)
+        self.notes[key] = f"column {leaf.name} is text: {files[value].path} has {value[:40]!r} in it"
 
     def _doubtful(self) -> list[str]:
         readings = {key: self.chosen(key) for key in self.leaves}
-        harmless = ("",) if any(map(has_decimal_comma, readings.values())) else ("", POINT_DOUBT)
+        harmless = ("",) if any(one.has_decimal_comma for one in readings.values()) else ("", POINT_DOUBT)
         return [key for key, reading in readings.items() if reading.doubt not in harmless]
 
     def _settle_doubts(self) -> None:
@@ -233,15 +230,15 @@ class TextReader(Reader):
             f"{FILE_INDEX}, {telling} AS found", self.whole, "WHERE found <> '' LIMIT 1"
         )[0]
         path = self.files[index].path
-        message = (
-            f"{content.place(path, content.line_with(path, value))}: {value!r} in column {leaf.name} {doubt}."
-        )
+        where = content.place(path, content.line_with(path, value))
+        message = f"{where}: {value!r} in column {leaf.name} {doubt}."
         if doubt in (COMMA_DOUBT, POINT_DOUBT):
             fix = "decimal_separator = ',' (1,500 is one and a half) or decimal_separator = '.' (it is 1500)"
         else:
             day, _, clock = value.strip().partition(" ")
             mark, year = re.sub(r"\d", "", day)[0], "%Y" if day[-4:].isdigit() else "%y"
-            ending = "" if not clock else " %I:%M:%S %p" if clock.endswith("M") else " %H:%M:%S"
+            rest = ":%M:%S" if clock.count(":") > 1 else ":%M"
+            ending = "" if not clock else f" %I{rest} %p" if clock.endswith("M") else f" %H{rest}"
             option = "timestampformat" if clock else "dateformat"
             fix = f"{option} = '{mark.join(('%d', '%m', year))}{ending}', in the order that the file has"
         hint = f"Say which, in {self.scan.function}: {fix}."
