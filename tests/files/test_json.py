@@ -6,6 +6,8 @@ from decimal import Decimal
 
 import pytest
 
+from ondatra_sched.pipeline.sources.files import json_reader
+
 FIVES = '{"v": 5, "s": {"x": 1}}\n' * 30_000
 
 
@@ -81,6 +83,8 @@ def test_empty_objects_hide_nothing(read):
 
 def test_values_that_are_not_records(read):
     assert read("[1, 2.5]") == [(1,), (2.5,)]
+    assert read("[1, [2]]") == [("1",), ("[2]",)]
+    assert read('{"a":1}\n5', ", records = false") == [('{"a":1}',), ("5",)]
     assert read("[]") == []
 
 
@@ -94,6 +98,7 @@ def test_values_that_are_not_records(read):
         (b'{"a":1}\n{"a":"caf\xe9"}\n', "line 2"),
         ('{"a":"x"}\n{"d":"01-02-24"}\n', "line 2"),
         ('{"a":' * 50 + "1" + "}" * 50, "maximum_depth"),
+        ('{"a":1}\n"done"\n{"a":2}\n', "line 2"),
         ("", "empty"),
     ],
 )
@@ -137,3 +142,28 @@ def test_the_keys_of_a_large_file_come_in_the_order_of_their_first_records(read,
     assert list(source.columns) == ["m", "s", "z", "a"]
     assert list(rows[0][1]) == ["y", "c", "b"]
     assert rows[-1][0] == Decimal("1234567890123456.78")
+
+
+@pytest.mark.parametrize(
+    "late",
+    [
+        '{"n.+":"7"}',
+        '{"nx+":7}',
+        '{"n.+":1234567890123456.78}',
+        '{"grid":[[1234567890.123456789012]]}',
+        '{"grid":[1]}',
+        '{"grid":[["x"]]}',
+        '{"s":{"é":1}}',
+        '{"s":{"n.+":1}}',
+        '{"s":{"é":"\\\\","z":"\\""}}',
+        '{"ok":"true"}',
+        '{"none":[{}]}',
+    ],
+)
+def test_a_large_file_is_read_as_a_small_one(read, source, project, monkeypatch, late):
+    content = '{"n.+": 1.5, "grid": [[1, 2], []], "s": {"é": "x"}, "ok": true, "none": null}\n' * 3 + late
+    expected = read(content), source.columns
+    monkeypatch.setattr(json_reader, "_LARGE_BYTES", 0)
+    monkeypatch.setattr(json_reader, "_FIRST_RECORDS", 1)
+    project.run(full=True)
+    assert (source.rows, source.columns) == expected

@@ -21,7 +21,7 @@ from ondatra_sched.pipeline.sources.files.json_shape import (
     merge,
     shape_of,
 )
-from ondatra_sched.pipeline.sources.files.json_text import EXACT_TEXT, ROUNDS, STRUCTURE
+from ondatra_sched.pipeline.sources.files.json_text import EXACT_TEXT, ROUNDS, STRUCTURE, may_add_to
 from ondatra_sched.pipeline.sources.files.options import HIVE
 from ondatra_sched.pipeline.sources.files.pieces import Piece
 from ondatra_sched.pipeline.sources.files.reader import FILE_INDEX, call, index_of, struct
@@ -38,7 +38,8 @@ OPTIONS = {
 }
 _DEEPEST = 40
 _LARGE_BYTES = 8 << 20
-_FIRST_RECORDS = (2_000, 100_000)
+_FIRST_RECORDS = 2_000
+_EARLY_RECORDS = 100_000
 
 _Structure = tuple[int, str, bool]  # a file's index, a json_structure, and whether a number in it would round
 
@@ -70,6 +71,8 @@ class JsonReader(TextReader):
             self._rounding |= {form} if rounds else set()
         if shape == NULL and not any(file.size for file in self.files):
             raise OndatraError(f"{self.files[0].path} is empty.", "Export it again.")
+        if shape == JSON and not (self._own_types or "ignore_errors" in self.options):
+            self._refuse_stray_value()
         self._has_records = isinstance(shape, dict) and bool(shape)
         self._fields: dict[str, Shape] = (
             shape if self._has_records else {"json": JSON if shape in (NULL, {}) else shape}
@@ -123,33 +126,53 @@ class JsonReader(TextReader):
         ]
 
     def _of_large(self, piece: Piece) -> list[_Structure]:
-        """Numbering records takes one thread, so it goes no further than the keys need."""
+        """Most records are like the first. Numbering them takes one thread, so it stops when it can."""
 
-        def keys(structures: list[_Structure]) -> Shape:
+        def merged(structures: list[_Structure]) -> Shape:
             shapes = (self._shape(structure, piece.file.path) for _, structure, _ in structures)
-            return keys_in(reduce(partial(merge, top=True), shapes, NULL))
+            return reduce(partial(merge, top=True), shapes, NULL)
 
-        every = self._structures([piece], in_order=False)
-        if len(every) < 2:
-            return every
-        wanted = keys(every)
-        for limit in _FIRST_RECORDS:
-            if keys(first := self._structures([piece], in_order=True, limit=limit)) == wanted:
-                return first + every
-        return self._structures([piece], in_order=True)
+        first = self._structures([piece], in_order=True, limit=_FIRST_RECORDS)
+        unlike = may_add_to(merged(first))
+        others = self._structures([piece], unlike, in_order=False)
+        wanted = keys_in(merged(first + others))
+        if keys_in(merged(first)) == wanted:
+            return first + others
+        early = self._structures([piece], unlike, in_order=True, limit=_EARLY_RECORDS)
+        if keys_in(merged(first + early)) == wanted:
+            return first + early + others
+        return first + self._structures([piece], unlike, in_order=True)
 
-    def _structures(self, pieces: list[Piece], *, in_order: bool, limit: int = 0) -> list[_Structure]:
+    def _structures(
+        self, pieces: list[Piece], condition: str = "json IS NOT NULL", *, in_order: bool, limit: int = 0
+    ) -> list[_Structure]:
         source = self._call("read_json_objects", pieces, {}) + (" WITH ORDINALITY" if in_order else "")
         if limit:
             source = f"(SELECT *, file_index FROM {source} LIMIT {limit})"
         try:
             return self.session.rows(
                 f"SELECT {index_of(pieces)}, {STRUCTURE}, bool_or({ROUNDS}) FROM {source} "
-                f"WHERE json IS NOT NULL GROUP BY 1, 2 ORDER BY 1, {'min(ordinality)' if in_order else 2}"
+                f"WHERE {condition} GROUP BY 1, 2 ORDER BY 1, {'min(ordinality)' if in_order else 2}"
             )
         except QueryError as error:
             self.mend(error, pieces)
             raise
+
+    def _refuse_stray_value(self) -> None:
+        """One among records would leave the table a single column of JSON."""
+        firsts = self.session.rows(
+            "SELECT json_type(json) = 'OBJECT', first((file_index, json::VARCHAR) ORDER BY ordinality) "
+            f"FROM {self._call('read_json_objects', self.whole, {})} WITH ORDINALITY "
+            "WHERE json_type(json) <> 'NULL' GROUP BY 1 ORDER BY 1"
+        )
+        if len(firsts) > 1:
+            index, text = firsts[0][1]
+            path = self.files[index].path
+            raise OndatraError(
+                f"{content.place(path, content.line_with(path, text, whole=True))}: "
+                f"{text[:60]!r} is not a record, as other values are.",
+                "Remove it, or give read_json records = false for a single column of JSON.",
+            )
 
     def _shape(self, structure: str, path: str) -> Shape:
         depth = 0

@@ -1,6 +1,14 @@
 """SQL over the text of a JSON record, the column `json`, for what DuckDB's parser would lose."""
 
+import json
+import re
+
+from ondatra_sched.pipeline.sources.files.json_shape import ANY_KEY, BOOLEAN, NUMBER, STRING, Shape
 from ondatra_sched.pipeline.sources.files.readings import Notation
+from ondatra_sched.warehouse.quoting import literal
+
+_SCALARS = {NUMBER: r"-?\d(?:\d*|[\d.]{0,13}\d)\b", STRING: r'"(?:[^"\\]|\\.)*"', BOOLEAN: "true|false"}
+_LONGEST_PATTERN = 8000  # a longer one outgrows the memory of DuckDB's fast matcher
 
 _DOUBLE = Notation().double()
 _IS_TOO_LONG = (
@@ -28,3 +36,22 @@ EXACT_TEXT = (
     f"CASE WHEN {ROUNDS} THEN array_to_string(list_transform({_TOKENS}, lambda token: "
     f"CASE WHEN {_IS_TOO_LONG} THEN '\"' || token || '\"' ELSE token END), '') ELSE json::VARCHAR END"
 )
+
+
+def may_add_to(shape: Shape) -> str:
+    """False only for a record that neither adds to the shape nor ROUNDS. Far cheaper than its STRUCTURE."""
+    pattern = _pattern(shape)
+    return f"NOT regexp_full_match(json, {literal(pattern if len(pattern) <= _LONGEST_PATTERN else 'null')})"
+
+
+def _pattern(shape: Shape) -> str:
+    """Commas need no care: DuckDB has found the text to be JSON."""
+    if isinstance(shape, list):
+        return rf"(?:null|\[(?:[\s,]|{_pattern(shape[0])})*\])"
+    if isinstance(shape, dict) and ANY_KEY not in shape:
+        fields = "".join(
+            rf"|{re.escape(json.dumps(key, ensure_ascii=False))}: ?{_pattern(field)}"
+            for key, field in shape.items()
+        )
+        return rf"(?:null|\{{(?:[\s,]{fields})*\}})"
+    return f"(?:null|{_SCALARS[shape]})" if isinstance(shape, str) and shape in _SCALARS else "null"
