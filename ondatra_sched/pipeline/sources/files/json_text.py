@@ -25,10 +25,11 @@ STRUCTURE = (
     "), '') ELSE json::VARCHAR END)::VARCHAR"
 )
 
-# Whether the record may have a number that a DOUBLE cannot hold.
+# Whether the record may have a number that a DOUBLE cannot hold. None has if DuckDB prints it back the same.
 ROUNDS = (
-    "CASE WHEN regexp_matches(json, '[0-9.]{16}') "
-    f"THEN len(list_filter({_FRACTIONS}, lambda token: {_IS_TOO_LONG})) > 0 ELSE false END"
+    "CASE WHEN NOT regexp_matches(json, '[0-9.]{16}') THEN false "
+    "WHEN replace(json_extract(json, '$'), ' ', '') = replace(json, ' ', '') THEN false "
+    f"ELSE len(list_filter({_FRACTIONS}, lambda token: {_IS_TOO_LONG})) > 0 END"
 )
 
 # The record with such numbers in quotes, so that they reach their guards with every digit.

@@ -134,7 +134,8 @@ class Notation:
             "DOUBLE", self._fraction + ("" if self.is_ledger else special), exact, _survives_as_double
         )
         short = f"strlen(<v>) <= {_ALWAYS_EXACT_DIGITS} AND regexp_full_match(<v>, {literal(self._fraction)})"
-        return replace(reading, quick=short)
+        prints_back = "<t>::VARCHAR = <v> AND NOT contains(<v>, 'e')" if self == Notation() else "false"
+        return replace(reading, quick=f"CASE WHEN {short} THEN true ELSE {prints_back} END")
 
     def fractions(self) -> Iterator[Reading]:
         yield self.double()
