@@ -20,6 +20,8 @@ FORMATS = {
 # Both in the syntax that Python and DuckDB share.
 _FORMULA = r"^([\t\r]|\s*[=+@-])"
 _NUMBER = r"[+-]?([0-9]+[.,]?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
+# In the name of a type, where it is not quoted and not the name of a field.
+_HUGE_INTEGER = r"""("[^"]*"|'[^']*')|\bU?HUGEINT(?=[,)[]|$)"""
 
 
 def as_text_cell(text: str) -> str:
@@ -37,10 +39,9 @@ def format_of(path: str) -> str:
 def export(session: Session, query: str, path: str) -> int:
     """Returns the number of rows."""
     ending = format_of(path)
-    if ending == ".csv":
-        query = (
-            f"SELECT {', '.join(map(_cell, session.columns(f'FROM ({query}{chr(10)})')))} FROM ({query}\n)"
-        )
+    if spell := {".csv": _cell, ".parquet": _unrounded}.get(ending):
+        source = f"FROM ({query}\n)"
+        query = f"SELECT {', '.join(map(spell, session.columns(source)))} {source}"
     try:
         with Replacing(path) as draft:
             return int(session.value(f"COPY ({query}\n) TO {literal(draft)} ({FORMATS[ending]})"))
@@ -58,3 +59,10 @@ def _cell(column: Column) -> str:
         is_formula = f"regexp_matches({text}, '{_FORMULA}') AND NOT regexp_full_match({text}, '{_NUMBER}')"
         value = f"CASE WHEN {is_formula} THEN '''' || {text} ELSE {text} END"
     return f"{value} AS {identifier(as_text_cell(column.name))}"
+
+
+def _unrounded(column: Column) -> str:
+    """DuckDB would save a HUGEINT, which any sum of integers is, as a DOUBLE."""
+    name = identifier(column.name)
+    kind = re.sub(_HUGE_INTEGER, lambda found: found[1] or "DECIMAL(38,0)", column.type)
+    return name if kind == column.type else f"CAST({name} AS {kind}) AS {name}"
