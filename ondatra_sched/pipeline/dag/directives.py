@@ -12,7 +12,7 @@ KINDS = ["table", "view", "append", "merge", "scd2"]
 HISTORY_KINDS = ("append", "merge", "scd2")
 _NAMES = ["kind", "unique_key", "constraint", "warning", "export", "every"]
 _REPEATABLE = ("constraint", "warning", "export")
-_DIRECTIVE = re.compile(r"[\s#/*-]*@([\w-]+)\s*([:=]?)\s*(.*?)\s*(?:\*/)?\s*$")
+_DIRECTIVE = re.compile(r"[\s#/*-]*@(?: +(?=[a-z_]+:))?([\w-]+)\s*[:=]?\s*(.*?)\s*(?:\*/)?\s*$")
 _KEY = re.compile(r'"((?:[^"]|"")+)"|([^,\s][^,]*)')
 
 
@@ -40,7 +40,7 @@ def parse_directives(comments: Iterable[tuple[int, str]], path: str) -> Directiv
     for line, comment in comments:
         if not (directive := _DIRECTIVE.match(comment)):
             continue
-        name, value, where = directive[1].lower(), directive[3], f"{path}:{line}"
+        name, value, where = directive[1].lower(), directive[2], f"{path}:{line}"
         if name not in _NAMES:
             raise OndatraError(
                 f"{where}: unknown directive @{directive[1]}.", nearest_hint(name, _NAMES, "directives")
@@ -71,7 +71,11 @@ def _set(found: Directives, name: str, value: str, where: str, line: int) -> Non
         found.key_line = line
         keys = _KEY.findall(value.strip("[]();"))
         found.unique_key = tuple(quoted.replace('""', '"') or bare.strip(" '") for quoted, bare in keys)
+        if not found.unique_key:
+            raise OndatraError(f"{where}: @unique_key names no column.", "Write it as @unique_key: COLUMN.")
     elif name == "export":
+        if re.search(r"\.\w+['\"]?\s*,", value):
+            raise OndatraError(f"{where}: @export names several files.", "Give each a line of its own.")
         found.exports.append(value.strip("'\""))
     else:
         found.every = value.strip("'\"")
