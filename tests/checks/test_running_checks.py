@@ -33,6 +33,8 @@ def check(project, *directives):
         ("references(customer, raw.customers.id)", "3,open,8,6", "customer = 8"),
         ("row_count <= 2", "3,open,7,6", "it has 3 rows"),
         ("amount > 0", "3,open,7,-6", "amount = -6"),
+        ("orders.amount > 0", "3,open,7,-6", "amount = -6"),
+        ("NOT EXISTS (FROM raw.customers c WHERE c.id = orders.id)", "7,open,7,6", "id = 7"),
     ],
 )
 def test_a_failure_keeps_the_last_good_table_and_blocks_dependants(shop, constraint, row, shown):

@@ -16,6 +16,7 @@ from ondatra_sched.warehouse.session import Column, QueryError, Session
 __all__ = ["ParsedCheck", "parse_check", "run_checks"]
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_QUOTED = re.compile(r'(?:"[^"]*")+|\w+')
 _SUBQUERY = re.compile(r"\bselect\b|\(\s*from\b", re.IGNORECASE)
 
 
@@ -90,7 +91,8 @@ def _offending(
         broken = _not_among(named[0], parsed.values)
     else:
         broken = f"NOT ({parsed.condition})"
-    return f"SELECT {shown} FROM {new} WHERE {broken}"
+    # Under the table's own name, which a subquery needs to refer to the row.
+    return f"SELECT {shown} FROM {new} AS {_QUOTED.findall(table)[-1]} WHERE {broken}"
 
 
 def _reads_other_rows(table: str, parsed: ParsedCheck, change: Change) -> bool:
