@@ -16,7 +16,8 @@ class Written:
     deleted: int
     change: Change | None = None  # from the table as it was; None if unknown, or if the columns changed
     notes: list[str] = field(default_factory=list)  # for the user, such as a column that was added
-    stages: dict[str, int] = field(default_factory=dict)  # the rows of each
+    stages: list[int] = field(default_factory=list)  # the rows of each
+    splits: bool = False  # aggregates were taken apart for them
 
     def after(self, change: Change) -> "Written":
         total = self.fingerprint.plus(change.fingerprint)

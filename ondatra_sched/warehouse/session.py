@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from itertools import count
 from typing import Any, ClassVar, NamedTuple, Self
@@ -100,20 +100,25 @@ class Session:
     def _disabled_optimizers(self) -> str:
         return str(self.value("SELECT current_setting('disabled_optimizers')"))
 
-    @contextmanager
-    def without_statistics(self) -> Iterator[None]:
+    def without_statistics(self) -> AbstractContextManager[None]:
         """Around a transaction whose queries may have empty relations in them, as those on changes do.
 
         DuckDB 2.0.1 takes a LEFT JOIN to an empty relation for empty itself. Under a UNION ALL it then
         drops conditions, and rows, by wrong statistics.
         """
-        before = self._disabled_optimizers
-        self.run(f"SET disabled_optimizers = {literal(f'{before},statistics_propagation')}")
+        return self._also_disabling(",statistics_propagation", "")
+
+    def with_statistics_again(self) -> AbstractContextManager[None]:
+        return self._also_disabling("", ",statistics_propagation")
+
+    @contextmanager
+    def _also_disabling(self, inside: str, after: str) -> Iterator[None]:
+        self.run(f"SET disabled_optimizers = {literal(self._disabled_optimizers + inside)}")
         try:
             yield
         finally:
             with suppress(QueryError):  # after a fatal error
-                self.run(f"SET disabled_optimizers = {literal(before)}")
+                self.run(f"SET disabled_optimizers = {literal(self._disabled_optimizers + after)}")
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

@@ -144,6 +144,21 @@ def table_ref(name: str, alias: str) -> Tree:
     return {"type": "BASE_TABLE", "table_name": name, "qualified_name": {"path": [name]}, "alias": alias}
 
 
+def renamed_call(call: Tree, name: str) -> Tree:
+    return call | {"function_name": name, "qualified_name": {"path": [name]}}
+
+
+def operation(operator: str, *operands: Tree) -> Tree:
+    call = {
+        "class": "FUNCTION",
+        "type": "FUNCTION",
+        "is_operator": True,
+        "arguments": [{"expression": operand} for operand in operands],
+        "order_bys": {"type": "ORDER_MODIFIER", "orders": []},
+    }
+    return renamed_call(call, operator)
+
+
 def star() -> Tree:
     return {"class": "STAR", "type": "STAR", "alias": ""}
 
@@ -156,6 +171,9 @@ def select(items: list[Tree], source: Tree | None = None) -> Tree:
         "select_list": items,
         "from_table": source or {"type": "EMPTY"},
         "where_clause": None,
+        "group_expressions": [],
+        "having": None,
+        "qualify": None,
         "aggregate_handling": "STANDARD_HANDLING",
     }
 

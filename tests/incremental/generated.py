@@ -2,9 +2,11 @@
 
 import random
 from collections import Counter
+from unittest.mock import patch
 
 import duckdb
 
+from ondatra_sched.pipeline.upkeep import staging
 from tests.incremental.shapes import LOCAL, STACKED, TRAPS
 from tests.support import Folder
 
@@ -29,6 +31,8 @@ class Trial:
         self.chance = random.Random(seed)
         self.project = Folder(folder)
         self.oracle = duckdb.connect(config={"threads": 1})
+        # With odd seeds, aggregates are taken apart as they are over large inputs.
+        self._few_rows = 0 if seed % 2 else staging.FEW_ROWS
         self.queries = {}
         self.views = set()
         self.tally = Counter()
@@ -78,12 +82,14 @@ class Trial:
 
     def tick(self):
         """Runs, and compares every table with a rebuild."""
-        results = self.project.run()
+        with patch.object(staging, "FEW_ROWS", self._few_rows):
+            results = self.project.run()
         with duckdb.connect(self.project.database, read_only=True) as warehouse:
             for name, query in self.queries.items():
                 result = results[f"main.{name}"]
                 assert result.action not in ("failed", "blocked"), f"{query}\n{result.reason}"
                 assert "parse tree" not in result.reason, query
+                assert "on its own" not in result.reason or "LATERAL" in query or self.views, query
                 self.oracle.execute(f"CREATE OR REPLACE TABLE {name} AS {query}")
                 if name not in self.views:
                     held, rebuilt = (

@@ -72,6 +72,20 @@ LOCAL = [
     "FROM {a} x) WHERE n = 1",
     "SELECT k, g, 0 AS v, s FROM {a} x QUALIFY rank() OVER (PARTITION BY k ORDER BY v) = 1",
     "SELECT * FROM {a} x QUALIFY rank() OVER (PARTITION BY k ORDER BY v) = 2",
+    "SELECT k + 1 AS k, count(*) % 3 AS g, coalesce(sum(v) // count(v), 0) AS v, min(s) || 'x' AS s "
+    "FROM {a} x GROUP BY x.k HAVING max(g) > 0",
+    "SELECT j AS k, g, v, s FROM (SELECT k % 3 AS j, g, (avg(v) + sum(v))::INT % 9 AS v, 's' AS s "
+    "FROM {a} x WHERE j < 2 GROUP BY ALL)",
+    "SELECT k, avg(g / 2) FILTER (v > {n})::INT AS g, sum(v) AS v, upper(s) AS s "
+    "FROM {a} x GROUP BY 1, upper(s) HAVING sum(v) > 2",
+    "SELECT k, count(*) AS g, max(v) AS v, 'h' AS s FROM {a} x GROUP BY k, g HAVING g > 1",
+    "SELECT k, count(*) AS g, max(v) AS v, 'h' AS s FROM {a} x GROUP BY k HAVING g > 1 AND v > 2",
+    "SELECT DISTINCT count(*) AS k, 1 AS g, max(v) % 2 AS v, 'd' AS s FROM {a} x GROUP BY x.k",
+    "SELECT k, g, sum(sum(v)) OVER (PARTITION BY g)::INT % 9 AS v, 'w' AS s FROM {a} x GROUP BY k, g "
+    "QUALIFY rank() OVER (PARTITION BY g ORDER BY count(*)) < 3",
+    "SELECT k, max(n) AS g, count(*) AS v, 'c' AS s "
+    "FROM (SELECT *, sum(step) OVER (PARTITION BY k ORDER BY v) n "
+    "FROM (SELECT *, count(*) OVER (PARTITION BY k, g) AS step FROM {a} x)) GROUP BY k",
     "SELECT n AS k, 0 AS g, count(*)::INT AS v, max(s) AS s "
     "FROM (SELECT k, count(*)::INT AS n, min(s) AS s FROM {a} x GROUP BY k) GROUP BY n",
 ]

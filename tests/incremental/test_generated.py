@@ -35,5 +35,5 @@ def test_shapes_that_only_look_local_are_exact(tmp_path):
         trial.change(SOURCES)
         results = trial.tick()
     reasons = " ".join(result.reason for result in results.values())
-    for construct in ("ROLLUP", "NOT IN", "scalar subquery", "LIMIT", "FULL JOIN", "EXCEPT", "is selected"):
+    for construct in ("ROLLUP", "NOT IN", "scalar subquery", "LIMIT", "FULL JOIN", "EXCEPT"):
         assert construct in reasons

@@ -69,7 +69,7 @@ def test_a_view_can_be_the_stage(shop):
 @pytest.mark.parametrize(
     "query",
     [
-        f"{BY_SHOP} ORDER BY min(seen) DESC",
+        f"{BY_SHOP} ORDER BY sum(amount) % 10, -latest.shop",
         f"FROM ({BY_SHOP}) AS totals ORDER BY totals.shop DESC",
         f"{BY_SHOP} UNION ALL SELECT 3.5, -1 ORDER BY 1 DESC",
     ],
@@ -83,7 +83,7 @@ def test_a_build_keeps_the_order_that_was_asked_for(shop, query):
 
 def test_a_query_that_needs_none_has_none_and_an_old_one_is_dropped(shop):
     assert_follows(shop, BY_SHOP)
-    shop.model("m", LATEST + "SELECT id, shop FROM latest JOIN range(5) t(shop) USING (shop)")
+    shop.model("m", LATEST + "SELECT id, max(shop) FROM latest WHERE shop < 5 GROUP BY id")
     shop.run()
     assert stages(shop) == []
 
@@ -128,3 +128,25 @@ def test_rows_that_only_a_stage_would_compute_fail_nothing(shop):
     assert shop.rows("m") == shop.rows(f"({query})")
     with pytest.raises(duckdb.ConversionException):
         shop.query(query.replace("WHERE shop < 6", ""))
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT shop, round(sum(amount) / 7, 2), coalesce(max(seen), 0) - min(seen) FROM orders GROUP BY 1",
+        "SELECT shop, count(*) AS n FROM orders GROUP BY shop HAVING n > 2143 AND min(note) <> ''",
+        "SELECT shop + 1 AS next, avg(amount / 4), avg(amount / 4) FILTER (id < 9) FROM orders GROUP BY shop",
+        "SELECT shop, avg(amount * 0.37), sum(amount * 0.37) FROM orders GROUP BY ALL",
+        "SELECT sum(amount) FROM orders GROUP BY shop",
+        "SELECT shop, amount FROM orders GROUP BY 1, 2 "
+        "QUALIFY rank() OVER (PARTITION BY shop ORDER BY sum(id)) = 1",
+    ],
+)
+def test_new_rows_in_every_group_are_combined_with_partial_aggregates(shop, query):
+    assert_follows(shop, query)
+    assert len(stages(shop)) == 1
+
+
+@pytest.mark.parametrize("beside", ["count(*)", "min(seen)", "sum(amount * 0.37)"])
+def test_an_average_of_exact_numbers_has_the_last_bit_of_a_rebuild(shop, beside):
+    assert_follows(shop, f"SELECT id, avg(amount * 0.37), {beside} FROM orders GROUP BY id")

@@ -36,7 +36,8 @@ class State:
     inputs: dict[str, str] = field(default_factory=dict)  # the version of each table
     files: dict[str, Any] = field(default_factory=dict)  # what each scan remembered
     by_file: bool = False  # it is known which rows came from which file
-    stages: dict[str, int] = field(default_factory=dict)  # its stored subqueries, and the rows of each
+    stages: list[int] = field(default_factory=list)  # the rows of each of its stored subqueries
+    splits: bool = False  # aggregates were taken apart for them
     ticks_waited: int = 0  # for a file that is still being written
     # What was done with it.
     checked: str = ""
@@ -59,7 +60,7 @@ class State:
         """`order` stands for the order of the rows, where something depends on it."""
         self.columns = [list(column) for column in written.columns]
         self.rows, self.digest = written.fingerprint
-        self.stages = written.stages
+        self.stages, self.splits = written.stages, written.splits
         self.version = digest(self.columns, self.rows, self.digest, order)
 
 

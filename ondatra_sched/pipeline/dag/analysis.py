@@ -62,7 +62,7 @@ class Analyser:
         facts.essence = digest(parsed.essence)
         facts.is_sorted = traits.is_sorted(parsed.tree)
         facts.sees_order |= traits.sees_order(parsed.tree)
-        facts.summary_depth = traits.summary_depth(parsed.tree, facts)
+        facts.is_keyed = traits.is_keyed(parsed.tree, facts)
         facts.hands_order_on = traits.hands_order_on(parsed.tree, facts)
         facts.collated |= any(token.word == "COLLATE" for token in code)
         facts.row_wise = traits.is_row_wise(parsed.tree, facts)

@@ -36,7 +36,7 @@ class Facts:
     is_sorted: bool = False
     sees_order: bool = False  # its rows depend on the order of its inputs
     hands_order_on: bool = False  # its rows keep the order of its one input
-    summary_depth: int = 0  # 1 with an aggregate or a window; 2 if a CTE or a subquery has one
+    is_keyed: bool = False  # a row of it, or of a subquery, stands for several
     collated: bool = False
     sees_position: bool = False  # it asks a reader for a row's file or place
     row_wise: bool = False  # a filter and a projection of one scan

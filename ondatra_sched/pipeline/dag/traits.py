@@ -55,30 +55,26 @@ def _picks_unsorted(node: Tree) -> bool:
     return picks and not is_sorted(node)
 
 
-def summary_depth(tree: Tree, facts: Facts) -> int:
-    aggregates = {name for name, role in facts.roles.items() if role == AGGREGATE}
-
-    def summarises(part: object) -> bool:
-        return any(
-            node.get("class") == "WINDOW" or node.get("function_name", "").lower() in aggregates
-            for node in nodes(part)
-        )
-
-    inner = [tree.get(part) for part in ("cte_map", "from_table", "where_clause", "children")]
-    return 2 if summarises(inner) else int(summarises(tree))
+def is_keyed(tree: Tree, facts: Facts) -> bool:
+    """Whether it has an aggregate, a GROUP BY, a DISTINCT or a window anywhere."""
+    return AGGREGATE in facts.roles.values() or any(
+        node.get("class") == "WINDOW"
+        or node.get("type") == "DISTINCT_MODIFIER"
+        or node.get("group_sets")
+        or node.get("aggregate_handling") == "FORCE_AGGREGATES"
+        for node in nodes(tree)
+    )
 
 
 def hands_order_on(tree: Tree, facts: Facts) -> bool:
     """Whether it only filters and projects one input, whose order DuckDB then keeps."""
     return (
         len(facts.tables) + len(facts.reads) == 1
-        and not {AGGREGATE, OPAQUE} & set(facts.roles.values())
+        and not (facts.is_keyed or OPAQUE in facts.roles.values())
         and not any(
             node.get("type") in ("JOIN", "PIVOT", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE")
-            or node.get("class") in ("WINDOW", "SUBQUERY")
+            or node.get("class") == "SUBQUERY"
             or node.get("modifiers")
-            or node.get("group_sets")
-            or node.get("aggregate_handling") == "FORCE_AGGREGATES"
             for node in nodes(tree)
         )
     )

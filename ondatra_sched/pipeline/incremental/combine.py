@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ondatra_sched.pipeline.dag.functions import EXPANDING
-from ondatra_sched.pipeline.incremental.expressions import has_role, is_per_row
-from ondatra_sched.pipeline.incremental.keys import keys_of, over_result, through
+from ondatra_sched.pipeline.incremental.expressions import has_role, is_per_row, whole_number
+from ondatra_sched.pipeline.incremental.keys import group_keys, over_result, through
 from ondatra_sched.pipeline.incremental.scope import Scope, Scopes
 from ondatra_sched.pipeline.incremental.shapes import Block, Node, keyed_blocks
 from ondatra_sched.warehouse import syntax
@@ -40,28 +40,23 @@ def _groups(scopes: Scopes, block: Block) -> Combination | None:
     """DISTINCT is the case with no aggregates."""
     scope, roles = scopes.of(block), scopes.inputs.roles
     outputs = [scope.resolved(output) for output in scope.outputs]
-    by_position = [e for e in block.tree["group_expressions"] if e["class"] == "CONSTANT"]
-    if block.tree["having"] or any(
-        scope.resolved(e) not in outputs for e in block.tree["group_expressions"] if e not in by_position
-    ):
-        return None
-    keys_of(scopes, block)  # refuses a block with no key
-    if has_role(outputs, EXPANDING, roles):
+    hides_a_key = any(key not in outputs for key in group_keys(scopes, block))
+    if block.tree["having"] or hides_a_key or has_role(outputs, EXPANDING, roles):
         return None
     keys, items = [], []
     for output, (name, _) in zip(outputs, scopes.columns(block), strict=True):
         if is_per_row(output, roles):
             keys.append(identifier(name))
             items.append(identifier(name))
-        elif function := _combined_by(output):
+        elif function := combined_by(output):
             items.append(f"{function}({identifier(name)})")
         else:
             return None
     return Combination(keys, lambda rows: f"SELECT {', '.join(items)} FROM {rows} GROUP BY {', '.join(keys)}")
 
 
-def _combined_by(output: Tree) -> str | None:
-    is_plain = output["class"] == "FUNCTION" and len(output["arguments"]) <= 1
+def combined_by(output: Tree) -> str | None:
+    is_plain = output.get("class") == "FUNCTION" and len(output["arguments"]) <= 1
     if is_plain and not (output["distinct"] or output["export_state"] or output["schema"]):
         return _COMBINED_BY.get(output["function_name"].lower())
     return None
@@ -122,8 +117,7 @@ def _most(scope: Scope, test: Tree | None, rank: Tree) -> int:
     """n, where the whole condition is `rank <= n`, `rank < n + 1` or `rank = 1`; otherwise 0."""
     if not test or test["class"] != "COMPARISON" or scope.resolved(test["left"]) != rank:
         return 0
-    value = test["right"].get("literal", {})
-    number = int(value["text"]) if value.get("kind") == "INTEGER" and value["text"].isdigit() else 0
+    number = whole_number(test["right"])
     limits = {
         "COMPARE_EQUAL": int(number == 1),
         "COMPARE_LESSTHANOREQUALTO": number,

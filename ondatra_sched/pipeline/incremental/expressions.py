@@ -48,6 +48,12 @@ def is_per_row(expression: Tree, roles: Mapping[str, str]) -> bool:
     return not has_role(expression, AGGREGATE, roles) and not of_class(expression, "WINDOW")
 
 
+def whole_number(expression: Tree) -> int:
+    """0 for anything but the digits of one."""
+    value = expression.get("literal", {})
+    return int(value["text"]) if value.get("kind") == "INTEGER" and value["text"].isdigit() else 0
+
+
 def joins(source: Tree) -> Iterator[Tree]:
     if source["type"] == "JOIN":
         yield from joins(source["left"])

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from ondatra_sched.pipeline.dag.functions import AGGREGATE
 from ondatra_sched.pipeline.dag.rewriting import SLOT
 from ondatra_sched.pipeline.incremental.shapes import Block, Leaf, Node, Source, Union, sources
 from ondatra_sched.warehouse import syntax
@@ -13,6 +14,8 @@ from ondatra_sched.warehouse.syntax import Tree
 
 NEW = "new"
 OLD = "old"
+AVERAGES = {"avg", "mean"}
+PARTS_OF_AVERAGE = ("sum", "count")
 
 _SLOT = re.compile(rf"{SLOT}\w+?_")
 _LONGEST_QUERY = 4_000_000
@@ -25,14 +28,16 @@ class Input:
     rows: int
     change: Change | None = None  # None if it is unchanged
     has_past: bool = True
-    is_stage: bool = False
+
+    def note(self, change: Change) -> None:
+        self.change = change if change.size else None
 
 
 class Inputs:
     def __init__(self, session: Session, tables: dict[str, Input], roles: Mapping[str, str]) -> None:
         self.session = session
         self.tables = tables
-        self.roles = roles
+        self.roles = {**dict.fromkeys(PARTS_OF_AVERAGE, AGGREGATE), **roles}
         self._printed: dict[int, tuple[Tree, str]] = {}
         self._old: dict[str, str] = {}
 
@@ -41,6 +46,9 @@ class Inputs:
 
     def has_changed(self, node: Node) -> bool:
         return any(self.tables[key].change for key in sources(node))
+
+    def has_lost_rows(self, node: Node) -> bool:
+        return any((change := self.tables[key].change) and change.deleted for key in sources(node))
 
     def rows(self, node: Node) -> int:
         return max((self.tables[key].rows for key in sources(node)), default=0)

@@ -12,9 +12,10 @@ from ondatra_sched.pipeline.incremental.expressions import (
     is_method_call,
     is_per_row,
     of_class,
+    whole_number,
 )
 from ondatra_sched.pipeline.incremental.scope import Scope, Scopes
-from ondatra_sched.pipeline.incremental.shapes import JOINED, Block, Node
+from ondatra_sched.pipeline.incremental.shapes import JOINED, Block, Node, keyed_blocks
 from ondatra_sched.warehouse.changes import NotIncremental
 from ondatra_sched.warehouse.session import Column
 from ondatra_sched.warehouse.syntax import Tree, column_ref
@@ -24,66 +25,89 @@ WITHIN = f"{SLOT}within_"  # the slot for a condition on the keys
 
 class Key(NamedTuple):
     inner: Tree  # over the rows of the keyed block's FROM clause
-    outer: Tree | None  # over the columns of the result, if they tell it
+    outer: Tree  # over the columns of the result
 
 
-def keys_of(scopes: Scopes, block: Block) -> list[Key]:
-    """Any of them will do, alone or together: fewer keys only mean more rows to recompute."""
-    scope, roles = scopes.of(block), scopes.inputs.roles
+class Chain(NamedTuple):
+    """A keyed block, and keys of it that last through the SELECTs around it.
 
-    def usable(expressions: Sequence[Tree]) -> list[Tree]:
-        found = [scope.resolved(e) for e in expressions]
-        return [
-            e
-            for e in found
-            if is_per_row(e, roles)
-            and not has_role(e, EXPANDING, roles)
-            and not of_class(e, "LAMBDA", "STAR")
-            and (refs := of_class(e, "COLUMN_REF"))
-            and all(scope.place(ref["column_names"]) for ref in refs)
-            and not any(map(is_method_call, of_class(e, "FUNCTION")))
-        ]
+    Any of them will do, alone or together: fewer keys only mean more rows to compute again.
+    """
 
-    if block.windows:
-        partitions = [usable(window["partitions"]) for window in block.windows]
-        inner = [key for key in partitions[0] if all(key in other for other in partitions)]
-        if not inner:
-            raise NotIncremental("its windows have no PARTITION BY in common")
-    else:
-        # What a grouped SELECT gives besides aggregates follows from its GROUP BY, however that is written.
-        inner = usable(scope.outputs)
-        if not inner:
-            raise NotIncremental("no key of its GROUP BY or DISTINCT is selected")
-    inner = [key for index, key in enumerate(inner) if key not in inner[:index]]
-    return [Key(key, over_result(key, scope, scopes.columns(block))) for key in inner]
+    block: Block
+    keys: list[Key]
 
 
-def lone_keyed_block(scopes: Scopes, node: Node) -> tuple[Block, list[Key]] | None:
-    """The keyed block that `node` is, or only filters and projects, and those keys that its result tells."""
+def keyed_chain(scopes: Scopes, node: Node) -> Chain | None:
+    """None where the node has no keyed block, or its result tells no key of the innermost."""
     if not isinstance(node, Block):
         return None
-    if node.is_keyed:
-        found: tuple[Block, list[Key]] | None = (node, keys_of(scopes, node))
-    elif (
-        len(node.leaves) == 1
-        and (leaf := node.leaves[0]).role == JOINED
-        and not leaf.ref["column_name_alias"]
-    ):
-        if found := lone_keyed_block(scopes, leaf.node):
-            outer = [key.outer and through(scopes, node, key.outer) for key in found[1]]
-            found = (found[0], [Key(key.inner, told) for key, told in zip(found[1], outer, strict=True)])
+    if not any(keyed_blocks(leaf.node) for leaf in node.leaves):
+        if not node.is_keyed:
+            return None
+        block, pairs = node, [(key, key) for key in _own_keys(scopes, node)]
     else:
-        return None
-    told = [key for key in found[1] if key.outer] if found else []
-    return (found[0], told) if found and told else None
+        leaf, *others = node.leaves
+        is_alone = not others and leaf.role == JOINED and not leaf.ref["column_name_alias"]
+        if not (inner := keyed_chain(scopes, leaf.node) if is_alone else None):
+            return None
+        block, pairs = inner.block, [(key.inner, _from_leaf(scopes, node, key.outer)) for key in inner.keys]
+        if node.is_keyed:
+            pairs = [pair for pair in pairs if pair[1] in _own_keys(scopes, node)]
+    scope, columns = scopes.of(node), scopes.columns(node)
+    keys = [Key(key, told) for key, here in pairs if (told := over_result(here, scope, columns))]
+    return Chain(block, keys) if keys else None
+
+
+def partition_keys(scopes: Scopes, block: Block) -> list[Tree]:
+    first, *others = (_usable(scopes, block, window["partitions"]) for window in block.windows)
+    if common := [key for key in first if all(key in other for other in others)]:
+        return common
+    raise NotIncremental("its windows have no PARTITION BY in common")
+
+
+def group_keys(scopes: Scopes, block: Block) -> list[Tree]:
+    """All that it groups by, resolved, but for constants."""
+    scope = scopes.of(block)
+    if block.tree["aggregate_handling"] == "FORCE_AGGREGATES":
+        keys = [e for e in scope.outputs if is_per_row(scope.resolved(e), scopes.inputs.roles)]
+    else:
+        keys = [
+            scope.outputs[n - 1] if (n := whole_number(e)) else e for e in block.tree["group_expressions"]
+        ]
+    return [key for key in map(scope.resolved, keys) if key["class"] != "CONSTANT"]
+
+
+def _own_keys(scopes: Scopes, block: Block) -> list[Tree]:
+    # What a grouped SELECT gives besides aggregates follows from its GROUP BY, however that is written.
+    return (
+        partition_keys(scopes, block) if block.windows else _usable(scopes, block, scopes.of(block).outputs)
+    )
+
+
+def _usable(scopes: Scopes, block: Block, expressions: Sequence[Tree]) -> list[Tree]:
+    scope, roles = scopes.of(block), scopes.inputs.roles
+    found = [scope.resolved(e) for e in expressions]
+    return [
+        e
+        for index, e in enumerate(found)
+        if is_per_row(e, roles)
+        and not has_role(e, EXPANDING, roles)
+        and not of_class(e, "LAMBDA", "STAR")
+        and (refs := of_class(e, "COLUMN_REF"))
+        and all(scope.place(ref["column_names"]) for ref in refs)
+        and not any(map(is_method_call, of_class(e, "FUNCTION")))
+        and e not in found[:index]
+    ]
+
+
+def _from_leaf(scopes: Scopes, block: Block, expression: Tree) -> Tree:
+    return scopes.of(block).resolved(_qualified(expression, block.leaves[0].alias))
 
 
 def through(scopes: Scopes, block: Block, expression: Tree) -> Tree | None:
     """An expression over the result of a block's only leaf, as one over the block's result."""
-    scope = scopes.of(block)
-    return over_result(
-        scope.resolved(_qualified(expression, block.leaves[0].alias)), scope, scopes.columns(block)
-    )
+    return over_result(_from_leaf(scopes, block, expression), scopes.of(block), scopes.columns(block))
 
 
 def within(tree: Tree) -> Tree:

@@ -15,7 +15,7 @@ class Pruner:
 
     def __init__(self, shape: Shape) -> None:
         parts = [shape.root, *(leaf.node for leaf in all_leaves(shape.root))]
-        trees = [shape.as_written.tree, *(part.tree for part in parts if isinstance(part, Block))]
+        trees = [shape.orders, *(part.tree for part in parts if isinstance(part, Block))]
         texts = (
             text.lower()
             for node in nodes(trees)
@@ -24,21 +24,26 @@ class Pruner:
             if type(text) is str
         )
         self._names = {name for text in texts for name in (text, _REPEAT_SUFFIX.sub("", text))}
-        self._read_whole: set[Node] = set()
+        self._read_by_name = set(parts)
         self._mark(shape.root, True)
 
     def prune(self, scopes: Scopes, node: Node) -> None:
-        if isinstance(node, Block) and not (node in self._read_whole or node.is_grouped or node.is_distinct):
+        if (
+            isinstance(node, Block)
+            and node in self._read_by_name
+            and not (node.is_grouped or node.is_distinct)
+        ):
             items = [
                 output | {"alias": name}
                 for output, (name, _) in zip(scopes.of(node).outputs, scopes.columns(node), strict=True)
                 if output["class"] != "COLUMN_REF" or name.lower() in self._names
             ]
             node.tree = node.tree | {"select_list": items}
+            scopes.forget()
 
     def _mark(self, node: Node, is_read_whole: bool) -> None:
         if is_read_whole:
-            self._read_whole.add(node)
+            self._read_by_name.discard(node)
         if not isinstance(node, Source):
             for leaf in node.leaves:
                 self._mark(leaf.node, _reads_whole(node, leaf, is_read_whole))

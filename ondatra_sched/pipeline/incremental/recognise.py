@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from ondatra_sched.pipeline.dag.functions import AGGREGATE, OPAQUE, PURE_TABLE_FUNCTIONS
 from ondatra_sched.pipeline.dag.rewriting import SLOT
-from ondatra_sched.pipeline.incremental.doubts import has_pick
 from ondatra_sched.pipeline.incremental.expressions import conjuncts, has_role, of_class, subquery_test
 from ondatra_sched.pipeline.incremental.shapes import (
     JOINED,
@@ -55,16 +54,15 @@ class Recogniser:
         self._look_up = look_up
         self._roles = roles
         self._numbers = count()
-        self._read_twice: dict[Node, str] = {}
         self.sorts_inside = False  # an ORDER BY below the top was left out
 
     def whole(self, tree: Tree) -> Shape:
         top = self._unsorted_query(tree, {})
         if isinstance(top, Union):
-            leaf = self._leaf(top, {"alias": ""}, JOINED)
+            leaf = Leaf.of(top, "branches")
             top = Block(syntax.select([syntax.star()], leaf.ref), [leaf])
-        as_written = Block(top.tree | {"modifiers": tree["modifiers"]}, top.leaves)
-        return Shape(_simplest(top), as_written, self._roles, self._read_twice)
+        orders = [order for modifier in tree["modifiers"] for order in modifier.get("orders", ())]
+        return Shape(_simplest(top), top, orders, self._roles)
 
     def _query(self, tree: Tree, ctes: Ctes) -> Node:
         self.sorts_inside |= _unsorted(tree)["modifiers"] != tree["modifiers"]
@@ -170,11 +168,9 @@ class Recogniser:
         if len(path) == 1 and (cte := ctes.get(path[0].lower())):
             names = ref["column_name_alias"]
             ref["column_name_alias"] = names + cte.value["aliases"][len(names) :]
-            cte.readings.append(node := self._query(cte.value["query_node"], cte.visible))
-            # DuckDB computes it once; written out twice, its ties could fall two ways.
-            if len(cte.readings) > 1 and has_pick(node, self._roles):
-                self._read_twice[node := cte.readings[0]] = path[0]
-            return node, ref
+            # Each reading counts towards the limit, but DuckDB computes it once, and so do we.
+            cte.readings.append(self._query(cte.value["query_node"], cte.visible))
+            return cte.readings[0], ref
         found = self._look_up(path)
         return Source(found) if isinstance(found, str) else self._query(found, {}), ref
 

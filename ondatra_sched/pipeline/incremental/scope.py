@@ -25,6 +25,10 @@ class Scopes:
     def know(self, node: Node, columns: Sequence[Column]) -> None:
         self._columns[node] = columns
 
+    def forget(self) -> None:
+        self._columns.clear()
+        self._scopes.clear()
+
     def columns(self, node: Node) -> Sequence[Column]:
         if isinstance(node, Source):
             return self.inputs.tables[node.key].columns

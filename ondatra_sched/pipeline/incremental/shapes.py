@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from ondatra_sched.pipeline.dag.rewriting import SLOT
-from ondatra_sched.warehouse.syntax import Tree
+from ondatra_sched.warehouse.syntax import Tree, table_ref
 
 
 @dataclass(eq=False)
@@ -22,10 +22,11 @@ class Leaf:
     # What the parent does with its rows. More rows in a JOINED leaf only ever add rows to the result.
     role: str = "joined"
 
-    @property
-    def name(self) -> str:
-        """The same in every run, which its slot is not."""
-        return self.slot.removeprefix(SLOT)
+    @staticmethod
+    def of(node: "Node", alias: str) -> "Leaf":
+        """The only leaf of a SELECT that we put around `node`."""
+        slot = f"{SLOT}inside_"
+        return Leaf(slot, node, table_ref(slot, alias) | {"column_name_alias": []})
 
     @property
     def alias(self) -> str:
@@ -72,9 +73,9 @@ class Shape:
     """A whole query."""
 
     root: Node
-    as_written: Block  # with its ORDER BY, over the same leaves
+    top: Block  # the root, or a bare `SELECT *` around it
+    orders: list[Tree]  # its ORDER BY, over `top`
     roles: Mapping[str, str]
-    read_twice: dict[Node, str]  # CTEs that may pick among tied rows, innermost first, with their names
     relies_on_order: bool = False
 
 

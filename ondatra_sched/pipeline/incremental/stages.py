@@ -1,88 +1,78 @@
 """Stages: subqueries whose rows are stored, so that the query around them reads a table.
 
-A float sum or a pick among tied rows may come out otherwise the second time. Once stored, it is certain.
+What is left for each table is either row by row, or has one key by which its rows are replaced.
+A float sum or a pick among tied rows, which may come out otherwise a second time, is never computed twice.
 """
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Callable
 from typing import NamedTuple
 
-from ondatra_sched.pipeline.incremental.doubts import has_pick
-from ondatra_sched.pipeline.incremental.inputs import Input, Inputs, no_rows
-from ondatra_sched.pipeline.incremental.keys import lone_keyed_block
+from ondatra_sched.pipeline.incremental.inputs import Input
+from ondatra_sched.pipeline.incremental.keys import keyed_chain
 from ondatra_sched.pipeline.incremental.pruning import Pruner
-from ondatra_sched.pipeline.incremental.replace import can_replace
 from ondatra_sched.pipeline.incremental.scope import Scopes
-from ondatra_sched.pipeline.incremental.shapes import Node, Shape, Source, all_leaves, keyed_blocks
-from ondatra_sched.warehouse.changes import SIGN, Change, NotIncremental
+from ondatra_sched.pipeline.incremental.shapes import (
+    Block,
+    Node,
+    Shape,
+    Source,
+    all_leaves,
+    keyed_blocks,
+)
+from ondatra_sched.pipeline.incremental.splitting import with_hidden_keys, with_partial_aggregates
 
 
 class Stage(NamedTuple):
-    name: str  # of a leaf that reads it
     table: str
     node: Node
 
 
-class Cutter:
-    """Takes stages out of a shape. Each is then an input, under its table's name, that the caller adds."""
+class Stager:
+    """Cuts the stages out of a shape. Each becomes an input that is its query until it is stored."""
 
-    def __init__(self, shape: Shape, inputs: Inputs, table_of: Callable[[str], str]) -> None:
-        self._inputs = inputs
+    def __init__(self, shape: Shape, scopes: Scopes, table_of: Callable[[int], str], splits: bool) -> None:
+        """With `splits`, aggregates are taken apart where new rows can then be combined with stored ones."""
+        self._scopes = scopes
         self._table_of = table_of
+        self._splits = splits
         self._pruner = Pruner(shape)
-        self.leaves = {leaf.name: leaf for leaf in all_leaves(shape.root)}
+        self._readers = Counter(leaf.node for leaf in set(all_leaves(shape.root)))
+        self._settled: dict[Node, Node] = {}
+        self.stages: list[Stage] = []  # innermost first
+        self.root = self._settle(shape.root)
 
-    def cut(self, name: str) -> Stage:
-        node, table = self.leaves[name].node, self._table_of(name)
-        self._pruner.prune(Scopes(self._inputs), node)
-        for leaf in self.leaves.values():
-            if leaf.node is node:
-                leaf.node = Source(table)
-        return Stage(name, table, node)
+    def _settle(self, node: Node) -> Node:
+        if isinstance(node, Source):
+            return node
+        for leaf in node.leaves:
+            leaf.node = self._subquery(leaf.node)
+        nested = [leaf for leaf in node.leaves if keyed_blocks(leaf.node)]
+        if nested and keyed_chain(self._scopes, node):
+            return node
+        for leaf in nested:
+            leaf.node = self._stored(leaf.node)
+        if not (isinstance(node, Block) and node.is_keyed):
+            return node
+        outer = with_partial_aggregates(self._scopes, node) if self._splits else None
+        if not outer and keyed_chain(self._scopes, node):
+            return node
+        outer = outer or with_hidden_keys(self._scopes, node)
+        outer.leaves[0].node = self._stored(outer.leaves[0].node)
+        return self._settle(outer)
 
+    def _subquery(self, node: Node) -> Node:
+        """A window gives as many rows as it reads, so it is stored only if its key ends with it."""
+        if node not in self._settled:
+            settled = self._settle(node)
+            is_smaller = isinstance(settled, Block) and (settled.is_grouped or settled.is_distinct)
+            is_shared = self._readers[node] > 1 and bool(keyed_blocks(settled))
+            self._settled[node] = self._stored(settled) if is_smaller or is_shared else settled
+        return self._settled[node]
 
-def cut_what_is_needed(shape: Shape, inputs: Inputs, table_of: Callable[[str], str]) -> list[Stage]:
-    """Innermost first. Raises NotIncremental if no stage would help."""
-    trial = Inputs(inputs.session, {key: _emptied(one) for key, one in inputs.tables.items()}, inputs.roles)
-    cutter, stages = Cutter(shape, trial, table_of), []
-
-    def store(node: Node) -> None:
-        make_maintainable(node, list(_keyed_subqueries(Scopes(trial), node)))
-        if name := next((name for name, leaf in cutter.leaves.items() if leaf.node is node), None):
-            stages.append(stage := cutter.cut(name))
-            rows = Input(f"({trial.sql(node)})", Scopes(trial).columns(node), 0)
-            trial.tables[stage.table] = _emptied(rows)
-
-    def make_maintainable(node: Node, inner: Iterable[Node]) -> None:
-        if not _is_maintainable(trial, node):
-            for one in inner:
-                store(one)
-            if not _is_maintainable(trial, node):
-                raise NotIncremental("no stage would help")
-
-    for node in shape.read_twice:
-        if has_pick(node, inputs.roles):
-            store(node)
-    if (inner := list(_keyed_subqueries(Scopes(trial), shape.root))) or stages:
-        make_maintainable(shape.root, inner)
-    return stages
-
-
-def _is_maintainable(trial: Inputs, node: Node) -> bool:
-    return not keyed_blocks(node) or can_replace(trial, node)
-
-
-def _keyed_subqueries(scopes: Scopes, node: Node) -> Iterator[Node]:
-    """The outermost below the node's own, each with the filters and projections around it."""
-    if not isinstance(node, Source):
-        own = lone_keyed_block(scopes, node)
-        for leaf in (own[0] if own else node).leaves:
-            is_keyed = lone_keyed_block(scopes, leaf.node)
-            yield from [leaf.node] if is_keyed else _keyed_subqueries(scopes, leaf.node)
-
-
-def _emptied(table: Input) -> Input:
-    """With no rows and a change of none, so that a plan can be tried at no cost."""
-    empty = f"({no_rows(f'FROM {table.table}')})"
-    change = Change(f"(SELECT *, 1 AS {SIGN} FROM {empty})", table.columns, 0, 0, 0)
-    return replace(table, table=empty, change=change, has_past=True)
+    def _stored(self, node: Node) -> Source:
+        inputs, table = self._scopes.inputs, self._table_of(len(self.stages))
+        self._pruner.prune(self._scopes, node)
+        self.stages.append(Stage(table, node))
+        inputs.tables[table] = Input(f"({inputs.sql(node)})", self._scopes.columns(node), 0)
+        return Source(table)

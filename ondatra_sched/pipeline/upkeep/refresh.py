@@ -245,7 +245,7 @@ class Refresh:
     def _may_need_stages(self) -> bool:
         models = self._workspace.graph.models
         views = [models[key] for key in self._inputs if key in models and self._is_view(key)]
-        return self._target.facts.summary_depth > 1 or any(view.facts.summary_depth for view in views)
+        return self._target.facts.is_keyed or any(view.facts.is_keyed for view in views)
 
     def _apply_change(self, changed: list[str], scans: list[Scan]) -> Written:
         if self._target.facts.row_wise:

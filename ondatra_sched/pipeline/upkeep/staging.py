@@ -1,9 +1,12 @@
-"""Builds a table by way of stages, where its query can be maintained only with them."""
+"""Builds a table by way of stages, where its query has any."""
 
 from dataclasses import replace
 
 from ondatra_sched.pipeline.incremental.inputs import Input
-from ondatra_sched.pipeline.incremental.stages import cut_what_is_needed
+from ondatra_sched.pipeline.incremental.ordering import order_by
+from ondatra_sched.pipeline.incremental.replace import FEW_ROWS
+from ondatra_sched.pipeline.incremental.scope import Scopes
+from ondatra_sched.pipeline.incremental.stages import Stager
 from ondatra_sched.pipeline.upkeep.reading import Reading
 from ondatra_sched.pipeline.upkeep.rebuild import fill_from
 from ondatra_sched.pipeline.upkeep.shaping import inputs_of, shape_of
@@ -15,20 +18,22 @@ from ondatra_sched.warehouse.quoting import identifiers
 
 
 def fill_by_stages(workspace: Workspace, target: Target, reading: Reading, query: str, table: str) -> Written:
-    """`query` is the target's as it was written, which serves where no stage is of use."""
-    session = workspace.session
+    """`query` is the target's as it was written, which serves where it has no stage."""
+    session, as_written = workspace.session, fill_from(workspace.session, query)
     try:
         shape = shape_of(workspace, target)
         inputs = inputs_of(workspace, target, reading, shape)
-        stages = [] if shape.relies_on_order else cut_what_is_needed(shape, inputs, target.stage_table)
+        scopes, splits = Scopes(inputs), inputs.rows(shape.root) > FEW_ROWS
+        stager = Stager(shape, scopes, target.stage_table, splits)
     except NotIncremental:
-        stages = []
-    if not stages:
-        return fill_from(session, query)(table)
-    columns, sizes = session.columns(f"FROM ({query})"), {}
-    for name, stage, node in stages:
-        sizes[name] = session.value(f"CREATE OR REPLACE TABLE {stage} AS FROM ({inputs.sql(node)})")
-        inputs.tables[stage] = Input(stage, session.columns(stage), sizes[name])
+        return as_written(table)
+    if not stager.stages:
+        return as_written(table)
+    columns, sizes = session.columns(f"FROM ({query})"), []
+    for stage, node in stager.stages:
+        sizes.append(session.value(f"CREATE OR REPLACE TABLE {stage} AS FROM ({inputs.sql(node)})"))
+        inputs.tables[stage] = Input(stage, session.columns(stage), sizes[-1])
     names = identifiers(column.name for column in columns)
-    written = fill_from(session, f"FROM ({inputs.sql(shape.as_written)}) AS result({names})")(table)
-    return replace(written, stages=sizes) if written.columns == columns else fill_from(session, query)(table)
+    staged = f"FROM ({inputs.sql(stager.root)}) AS result({names}) {order_by(scopes, shape)}"
+    written = fill_from(session, staged)(table)
+    return replace(written, stages=sizes, splits=splits) if written.columns == columns else as_written(table)

@@ -31,8 +31,8 @@ class Target:
         self.is_view = self.is_published and self.model.kind == "view"
         self.keeps_order = self.is_published and self.model.keeps_order
 
-    def stage_table(self, name: str) -> str:
-        return identifier(*stage_key(self.key, name).split("."))
+    def stage_table(self, number: int) -> str:
+        return identifier(*stage_key(self.key, number).split("."))
 
 
 def query_target(model: Model) -> Target:
@@ -51,8 +51,8 @@ def copy_target(scan: Scan, model: Model) -> Target:
     return Target(ENGINE_SCHEMA, f"files {digest(scan)}", "FROM x", facts, model)
 
 
-def stage_key(owner: str, name: str) -> str:
-    return STAGE_PREFIX + digest(owner, name)
+def stage_key(owner: str, number: int) -> str:
+    return STAGE_PREFIX + digest(owner, number)
 
 
 def is_copy(key: str) -> bool:

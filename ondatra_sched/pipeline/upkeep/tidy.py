@@ -35,7 +35,7 @@ def tidy(workspace: Workspace, in_use: Iterable[str]) -> None:
             if key.startswith(f"{ENGINE_SCHEMA}."):
                 workspace.catalog.drop(key)
             store.remove(key)
-    stages = {stage_key(key, name) for key, state in store.states.items() for name in state.stages}
+    stages = {stage_key(key, n) for key, state in store.states.items() for n in range(len(state.stages))}
     for key in workspace.catalog.entries.keys() - stages:
         if key.startswith(STAGE_PREFIX):
             workspace.catalog.drop(key)
