@@ -73,6 +73,11 @@ def too_large() -> TooLarge:
     return TooLarge("the change reaches too large a share of its rows")
 
 
+def empty(columns: Sequence[Column]) -> str:
+    """A query for no rows."""
+    return f"SELECT {', '.join(f'NULL::{kind} AS {identifier(name)}' for name, kind in columns)} LIMIT 0"
+
+
 def net(session: Session, columns: Sequence[Column], added: Sequence[str], removed: Sequence[str]) -> Change:
     """The change that adds the rows of some queries and removes those of others, matched by position."""
     names = identifiers(column.name for column in columns)
@@ -82,8 +87,7 @@ def net(session: Session, columns: Sequence[Column], added: Sequence[str], remov
         for sign, queries in ((1, added), (-1, removed))
         for query in queries
     ]
-    nothing = f"SELECT {', '.join(f'NULL::{kind} AS {identifier(name)}' for name, kind in columns)}"
-    signed = " UNION ALL ".join(parts) or f"{nothing}, 1::TINYINT AS {SIGN} LIMIT 0"
+    signed = " UNION ALL ".join(parts) or empty([*columns, Column(SIGN, "TINYINT")])
     if added and removed:
         values = ", ".join(_one_value(column) for column in columns)
         keys = "".join(f", {identifier(column.name)}" for column in columns if _joins_well(column))
@@ -136,10 +140,15 @@ def delete_rows(session: Session, table: str, row_ids: str) -> None:
     session.run(f"DELETE FROM {table} WHERE rowid IN (SELECT row_id FROM {row_ids})")
 
 
-def apply(session: Session, table: str, change: Change, among: str | None = None) -> None:
-    """`among` holds the deleted rows, each with its ROW_ID, where the caller has found them already."""
+def apply(session: Session, table: str, change: Change, among: tuple[str, int] | None = None) -> None:
+    """`among` is a table and its size. It has the deleted rows, and maybe others, each with its ROW_ID."""
     if change.deleted:
-        found = locate(session, among, change, -1, ROW_ID) if among else locate(session, table, change, -1)
+        if not among:
+            found = locate(session, table, change, -1)
+        elif among[1] == change.deleted:
+            found = f"(SELECT {ROW_ID} AS row_id FROM {among[0]})"
+        else:
+            found = locate(session, among[0], change, -1, ROW_ID)
         delete_rows(session, table, found)
     if change.inserted:
         session.run(f"INSERT INTO {table} {change.rows(1)}")

@@ -150,3 +150,11 @@ def test_new_rows_in_every_group_are_combined_with_partial_aggregates(shop, quer
 @pytest.mark.parametrize("beside", ["count(*)", "min(seen)", "sum(amount * 0.37)"])
 def test_an_average_of_exact_numbers_has_the_last_bit_of_a_rebuild(shop, beside):
     assert_follows(shop, f"SELECT id, avg(amount * 0.37), {beside} FROM orders GROUP BY id")
+
+
+def test_an_aggregate_that_follows_the_order_of_a_subquery_is_rebuilt(shop):
+    shop.model("m", LATEST + "SELECT shop, first(note) FROM latest GROUP BY shop")
+    shop.run()
+    add(shop, 15_000, 15_020)
+    assert "relies on the order" in shop.run()["main.m"].reason
+    assert stages(shop) == []

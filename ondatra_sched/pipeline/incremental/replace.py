@@ -44,7 +44,7 @@ def replace_by_key(scopes: Scopes, node: Node, chain: Chain, table: str, rows: i
         raise too_large()
     stale = f"SELECT * EXCLUDE ({ROW_ID}) FROM {held}"
     change = net(session, columns, [plan.fresh(stale)], [stale])
-    apply(session, table, change, among=held)
+    apply(session, table, change, among=(held, count))
     return change
 
 

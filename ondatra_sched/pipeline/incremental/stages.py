@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
+from ondatra_sched.pipeline.dag.traits import sees_order
 from ondatra_sched.pipeline.incremental.inputs import Input
 from ondatra_sched.pipeline.incremental.keys import keyed_chain
 from ondatra_sched.pipeline.incremental.pruning import Pruner
@@ -19,8 +20,10 @@ from ondatra_sched.pipeline.incremental.shapes import (
     Source,
     all_leaves,
     keyed_blocks,
+    sources,
 )
 from ondatra_sched.pipeline.incremental.splitting import with_hidden_keys, with_partial_aggregates
+from ondatra_sched.warehouse.changes import NotIncremental, empty
 
 
 class Stage(NamedTuple):
@@ -29,7 +32,7 @@ class Stage(NamedTuple):
 
 
 class Stager:
-    """Cuts the stages out of a shape. Each becomes an input that is its query until it is stored."""
+    """Cuts the stages out of a shape. Each becomes an input that is empty until it is stored."""
 
     def __init__(self, shape: Shape, scopes: Scopes, table_of: Callable[[int], str], splits: bool) -> None:
         """With `splits`, aggregates are taken apart where new rows can then be combined with stored ones."""
@@ -48,12 +51,16 @@ class Stager:
         for leaf in node.leaves:
             leaf.node = self._subquery(leaf.node)
         nested = [leaf for leaf in node.leaves if keyed_blocks(leaf.node)]
-        if nested and keyed_chain(self._scopes, node):
-            return node
-        for leaf in nested:
+        is_chain = nested and keyed_chain(self._scopes, node)
+        for leaf in () if is_chain else nested:
             leaf.node = self._stored(leaf.node)
         if not (isinstance(node, Block) and node.is_keyed):
             return node
+        if sees_order(node.tree) and sources(node) & {stage.table for stage in self.stages}:
+            raise NotIncremental("it relies on the order in which a GROUP BY or a window gives its rows")
+        return node if is_chain else self._with_keys(node)
+
+    def _with_keys(self, node: Block) -> Node:
         outer = with_partial_aggregates(self._scopes, node) if self._splits else None
         if not outer and keyed_chain(self._scopes, node):
             return node
@@ -74,5 +81,6 @@ class Stager:
         inputs, table = self._scopes.inputs, self._table_of(len(self.stages))
         self._pruner.prune(self._scopes, node)
         self.stages.append(Stage(table, node))
-        inputs.tables[table] = Input(f"({inputs.sql(node)})", self._scopes.columns(node), 0)
+        columns = self._scopes.columns(node)
+        inputs.tables[table] = Input(f"({empty(columns)})", columns, 0)
         return Source(table)
