@@ -210,6 +210,8 @@ class Recogniser:
                 raise NotIncremental(
                     "a scalar subquery" if is_scalar else "a subquery that is not a plain condition of WHERE"
                 )
+            if node.get("type") == "GROUPING_FUNCTION":
+                raise NotIncremental("GROUPING()")
             if kind and kind not in _PLAIN_EXPRESSIONS:
                 raise _unknown(kind)
             if kind == "FUNCTION" and self._roles.get(node["function_name"].lower()) == OPAQUE:

@@ -1,5 +1,6 @@
 """Brings one target up to date: skips it, applies a change, or rebuilds it."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 LARGEST_COPY_BYTES = 64 * 1024 * 1024
 # After a large change of its inputs a table seldom differs little: above these rows, do not look.
 _LARGEST_HOPELESS_SEARCH = 1_000_000
+_UNKNOWN_NAME = re.compile("Referenced|Cannot extract field")
 
 
 class Refresh:
@@ -116,7 +118,7 @@ class Refresh:
                     return self._rebuild(reason, may_differ_little=False)
             except QueryError as error:
                 # If the query itself is at fault, the rebuild says so with the right line.
-                is_unbound = error.kind == "BinderException" and "Referenced" in error.message
+                is_unbound = error.kind == "BinderException" and _UNKNOWN_NAME.search(error.message)
                 why = "a correlated subquery" if is_unbound else error.message.splitlines()[0]
                 reason = f"{reason}{NOT_INCREMENTAL}{why}"
             except (LookupError, RecursionError):
