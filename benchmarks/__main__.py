@@ -16,6 +16,7 @@ SECTIONS = {
         changes.chain,
         changes.csv,
         changes.sensors,
+        changes.marts,
         changes.tenfold,
         changes.growth,
         tpch.tpch,

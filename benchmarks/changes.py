@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import duckdb
 
 from benchmarks.bench import Bench, Figure, Timing, at_most, faster, side_by_side
-from benchmarks.workloads import CHAIN, CHANGED_ROWS, ROWS_PER_FILE, SENSORS, Large, Workload
+from benchmarks.workloads import CHAIN, CHANGED_ROWS, MARTS, ROWS_PER_FILE, SENSORS, Large, Workload
 
 BARE = "bare DuckDB"
 MEMORY_LIMIT_MB = 2000
@@ -21,6 +21,10 @@ def csv(bench: Bench) -> Iterator[Figure]:
 
 def sensors(bench: Bench) -> Iterator[Figure]:
     yield from _workload(bench, SENSORS)
+
+
+def marts(bench: Bench) -> Iterator[Figure]:
+    yield from _workload(bench, MARTS)
 
 
 def _workload(bench: Bench, workload: Workload) -> Iterator[Figure]:

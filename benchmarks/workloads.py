@@ -83,6 +83,31 @@ SENSORS = Workload(
     },
 )
 
+# Marts as analysts write them, each of which needs a stage.
+MARTS = Workload(
+    "marts",
+    f"""i AS version, if(hash(i, 9) % 10 = 0, i // 5000 * 5000 + (hash(i, 8) % 5000)::BIGINT, i) AS order_id,
+        (hash(i) % {CUSTOMERS})::INTEGER AS customer_id,
+        TIMESTAMP '2024-01-01' + to_seconds(i * 3) AS ordered_at,
+        ['new', 'paid', 'shipped', 'returned'][(hash(i, 1) % 4)::INTEGER + 1] AS status,
+        (hash(i, 2) % 2000) / 4 AS amount""",
+    "amount + 1 AS amount",
+    CHAIN.dimensions,
+    {
+        "raw.orders": "SELECT * FROM 'data/facts/*.parquet'",
+        "raw.customers": "SELECT * FROM 'data/customers.parquet'",
+        "mart.daily": "WITH latest AS (SELECT * FROM raw.orders "
+        "QUALIFY row_number() OVER (PARTITION BY order_id ORDER BY version DESC) = 1) "
+        "SELECT ordered_at::DATE AS day, status, count(*) AS orders, sum(amount) AS revenue "
+        "FROM latest GROUP BY ALL",
+        "mart.regions": "SELECT region, status, round(sum(amount)) AS revenue, avg(amount) AS mean "
+        "FROM raw.orders JOIN raw.customers USING (customer_id) GROUP BY ALL HAVING count(*) > 10",
+        "mart.customers": "WITH totals AS (SELECT customer_id, min(ordered_at) AS since, "
+        "sum(amount) AS spent FROM raw.orders GROUP BY 1) "
+        "SELECT * FROM raw.customers LEFT JOIN totals USING (customer_id)",
+    },
+)
+
 
 class Project:
     def __init__(self, bench: Bench, name: str, models: dict[str, str]) -> None:

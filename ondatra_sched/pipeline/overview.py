@@ -1,14 +1,21 @@
 """The DAG as data, for showing it."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 from ondatra_sched.pipeline.dag.models import Model
-from ondatra_sched.pipeline.upkeep.shaping import why_not_incremental
+from ondatra_sched.pipeline.incremental.scope import Scopes
+from ondatra_sched.pipeline.incremental.shapes import sources
+from ondatra_sched.pipeline.incremental.stages import Stager
+from ondatra_sched.pipeline.upkeep.reading import Reading
+from ondatra_sched.pipeline.upkeep.shaping import inputs_of, shape_of
 from ondatra_sched.pipeline.upkeep.target import query_target
 from ondatra_sched.pipeline.workspace import Workspace, open_workspace
 from ondatra_sched.project.layout import Layout
 from ondatra_sched.runs.snapshot import Watch
+from ondatra_sched.warehouse.changes import NotIncremental
+from ondatra_sched.warehouse.session import QueryError
 
 
 class Overview(NamedTuple):
@@ -39,4 +46,13 @@ def _why_not(workspace: Workspace, model: Model) -> str:
         return workspace.environment.redact(model.error.message.splitlines()[0])
     if model.is_python:
         return "a Python source" if model.kind == "table" else ""
-    return why_not_incremental(workspace, query_target(model))
+    target = query_target(model)
+    try:
+        shape = shape_of(workspace, target)
+        if sources(shape.root) <= workspace.catalog.entries.keys():  # its keys show once its inputs are built
+            inputs = inputs_of(workspace, target, Reading(workspace, {}, {}), shape)
+            with suppress(QueryError):
+                Stager(shape, Scopes(inputs), target.stage_table, splits=False)
+    except NotIncremental as refusal:
+        return str(refusal)
+    return ""

@@ -3,6 +3,8 @@
 import duckdb
 import pytest
 
+from ondatra_sched.pipeline.overview import overview
+
 ORDERS = "SELECT i seen, i % 3000 id, i % 7 shop, i % 11 amount, 'n' || i note FROM range({}, {}) t(i)"
 LATEST = "WITH latest AS (FROM orders QUALIFY row_number() OVER (PARTITION BY id ORDER BY seen DESC) = 1)\n"
 BY_SHOP = LATEST + "SELECT shop, sum(amount) FROM latest GROUP BY shop"
@@ -158,3 +160,11 @@ def test_an_aggregate_that_follows_the_order_of_a_subquery_is_rebuilt(shop):
     add(shop, 15_000, 15_020)
     assert "relies on the order" in shop.run()["main.m"].reason
     assert stages(shop) == []
+
+
+def test_the_graph_knows_of_windows_with_no_key_in_common(shop):
+    shop.model("staged", BY_SHOP)
+    shop.model("m", "SELECT count(*) OVER (PARTITION BY id), count(*) OVER (PARTITION BY shop) FROM orders")
+    shop.run()
+    reasons = {one.name: one.not_incremental for one in overview(shop.layout, shop.database, print)}
+    assert (reasons["main.staged"], reasons["main.m"]) == ("", "its windows have no PARTITION BY in common")
