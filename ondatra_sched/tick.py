@@ -1,6 +1,5 @@
 """A run that the OS starts: it alone is queued, timed, retried and alerted on. On the idle path."""
 
-import sys
 import time
 
 from ondatra_sched import TYPE_CHECKING
@@ -39,7 +38,7 @@ class Tick(Runner):
         firing = self._firing
         for note in firing.notes:
             self.transcript.note(note)
-        if firing.sync_is_due() and not self._sync():
+        if not self._sync():
             return 0
         self._trigger = firing.take_trigger()
         if firing.is_served:
@@ -49,18 +48,17 @@ class Tick(Runner):
             Recording(self.history, self.new_start()).end(Outcome(SKIPPED))
             self.transcript.note("dropped a firing on a day that is not in the schedule")
             return 0
-        while True:
-            with self._queue:
-                if not self._queue.join():
-                    self.transcript.note("a run is queued already, and serves this trigger too")
-                    return 0
-                if self._queue.had_to_wait:
+        with self._queue:  # kept between runs, so that a follow-up folds into any process that waits
+            while self._queue.join():
+                if self._queue.had_to_wait and self._attempt == 1:
                     self._trigger = QUEUED
                 outcome = self._attempts()
                 self._conclude(outcome)
-            if outcome.status == INTERRUPTED or not firing.is_owed_a_run():
-                return outcome.exit_code
-            self._trigger, self._attempt = QUEUED, 1
+                if outcome.status == INTERRUPTED or not firing.is_owed_a_run() or not self._sync():
+                    return outcome.exit_code
+                self._trigger, self._attempt = QUEUED, 1
+        self.transcript.note("a run is queued already, and serves this trigger too")
+        return 0
 
     def new_start(self) -> Start:
         return Start(self.job, self._trigger, by_os=True, attempt=self._attempt)
@@ -79,9 +77,10 @@ class Tick(Runner):
         self._alerter().tell(self.start, Outcome(INTERRUPTED, KILLED))
 
     def ended_by_force(self, outcome: Outcome) -> None:
-        carries_on = outcome.status != INTERRUPTED and sys.platform != "win32"  # which has no exec
+        carries_on = outcome.status != INTERRUPTED
         if carries_on and self._announce_retry():
             self._firing.start_afresh(self._trigger, self._attempt + 1)
+            return
         self._conclude(outcome)
         if carries_on and self._firing.is_owed_a_run():
             self._firing.start_afresh(QUEUED, 1)
@@ -113,6 +112,8 @@ class Tick(Runner):
 
     def _sync(self) -> bool:
         """Applies a saved `ondatra.toml`. Returns whether there is a run to do after that."""
+        if not self._firing.sync_is_due():
+            return True
         from ondatra_sched.jobs.check import check_job
         from ondatra_sched.schedule.sync import sync_after_save
 

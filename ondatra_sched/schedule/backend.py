@@ -75,6 +75,10 @@ class Backend(ABC):
         """0, unless the rendered files hold dates of clock changes."""
         return 0
 
+    def last_firing(self, unit: Unit) -> float | None:
+        """None, unless the scheduler is known to make up for any slot after this instant."""
+        return None
+
     def settle_in(self, root: str) -> list[str]:
         """Last steps of an install. Returns what the user should know."""
         return []

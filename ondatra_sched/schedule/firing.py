@@ -137,14 +137,13 @@ class Firing:
         """Whether launchd fired on a day that cron would not. Ask after `take_trigger`."""
         if not self._guard or self.trigger == "manual" or self._is_handed_over:
             return False
-        from ondatra_sched.schedule.slots import count_slots
+        from ondatra_sched.schedule.slots import has_passed
 
         fired = memory.recall(self.layout, memory.FIRED + self.job)
         since = max(fired if isinstance(fired, float) else 0, self._plist[1] / 1e9 if self._plist else 0)
-        now = time.time()
-        if not count_slots(self._guard, since, now):
+        if not has_passed(self._guard, since):
             return True
-        memory.keep(self.layout, memory.FIRED + self.job, now)
+        memory.keep(self.layout, memory.FIRED + self.job, time.time())
         return False
 
     def begin(self) -> None:
@@ -157,33 +156,38 @@ class Firing:
         """Whether a trigger came in mid-run that the OS dropped, because this process was still there."""
         if self.backend == "crontab":  # starts a process for each trigger
             return False
-        if self._take_request():
-            return True
-        now = time.time()
-        if now // 60 == self._started // 60:
-            return False
         try:
-            if self.backend == "schtasks":  # drops every slot that comes meanwhile
-                return self._count_slots(self._began, now) > 0
-            # The others fire again for them, though systemd merges the first into a run started by hand.
-            merged = int((self.backend, self.trigger) == ("systemd", "manual"))
-            is_fresh = now // 60 == self._began // 60
-            is_served = is_fresh and self._count_slots(self._started, now) > merged
-            memory.keep(self.layout, memory.OVERRAN + self.job, (int(now // 60), is_served))
-            # A surplus run is harmless where a lost one is not, so this looks at the last run alone.
-            return bool(merged) and not is_fresh and self._count_slots(self._began, now) == 1
+            is_owed = time.time() // 60 != self._started // 60 and self._is_owed_a_slot()
         except (OndatraError, OSError):  # the run is over, and the next slot will come
-            return False
+            is_owed = False
+        return self._take_request() or is_owed
 
     def start_afresh(self, trigger: str, attempt: int) -> None:
-        """Replaces this process, stuck work and all."""
+        """Replaces this process, stuck work and all. On Windows it returns, and the caller must exit."""
+        argv = [sys.executable, *sys.orig_argv[1:]]
         environment = {**self._environment, _HANDOVER: f"{trigger} {attempt}"}
-        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], environment)
+        if self.backend != "schtasks":
+            os.execve(sys.executable, argv, environment)
+        from ondatra_sched.schedule.programs import spawn
 
-    def _count_slots(self, after: float, until: float) -> int:
-        from ondatra_sched.schedule.slots import count_installed_slots
+        spawn(argv, environment, os.path.expanduser("~"))  # it waits in the queue until this one is gone
 
-        return count_installed_slots(self.backend, self._project_id, self.job, after, until)
+    def _is_owed_a_slot(self) -> bool:
+        """Task Scheduler drops a slot that comes in mid-run. The others may fire for it after our exit."""
+        from ondatra_sched.schedule.slots import InstalledSlots
+
+        slots = InstalledSlots(self.backend, self._project_id, self.job)
+        if not slots.any_since(self._started):
+            return False
+        now = time.time()
+        if self._guard:
+            memory.keep(self.layout, memory.FIRED + self.job, now)
+        is_served = not slots.any_since(self._began)
+        if not is_served and not slots.will_fire_again():
+            return True
+        if self.backend != "schtasks":
+            memory.keep(self.layout, memory.OVERRAN + self.job, (int(now // 60), is_served))
+        return False
 
     def _take_request(self) -> bool:
         return memory.forget(self.layout, memory.REQUEST + self.job)

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from ondatra_sched.errors import OndatraError
@@ -53,17 +54,13 @@ def call(argv: Sequence[str], environment: Mapping[str, str] = os.environ) -> Re
 
 
 def spawn(argv: Sequence[str], environment: Mapping[str, str], folder: str) -> None:
-    """Starts a program that outlives this one and is no child of it."""
+    """Starts a program that outlives this one, and that this one need not wait for."""
     quiet = subprocess.DEVNULL
-    subprocess.run(
-        ["/bin/sh", "-c", '"$@" &', "sh", *argv],
-        stdin=quiet,
-        stdout=quiet,
-        stderr=quiet,
-        env=environment,
-        cwd=folder,
-        start_new_session=True,
-    )
+    start = partial(subprocess.Popen, stdin=quiet, stdout=quiet, stderr=quiet, env=environment, cwd=folder)
+    if sys.platform == "win32":
+        start(argv, creationflags=subprocess.CREATE_NO_WINDOW)
+    else:
+        start(["/bin/sh", "-c", '"$@" &', "sh", *argv], start_new_session=True).wait()
 
 
 def windows_command_line(argv: Sequence[str]) -> str:

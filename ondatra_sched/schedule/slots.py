@@ -1,6 +1,6 @@
 """Questions about past slots, for the few ticks that must ask."""
 
-from itertools import islice
+import time
 
 from ondatra_sched.cron.parse import parse_cron
 from ondatra_sched.cron.upcoming import upcoming
@@ -8,14 +8,23 @@ from ondatra_sched.schedule.backends import Backends
 from ondatra_sched.schedule.zones import system_zone
 
 
-def count_slots(cron: str, after: float, until: float) -> int:
-    """0, 1, or 2 for any more."""
-    return sum(slot <= until for slot in islice(upcoming(parse_cron(cron), after, system_zone()), 2))
+def has_passed(cron: str, after: float) -> bool:
+    """Whether a slot lies between then and now."""
+    return next(upcoming(parse_cron(cron), after, system_zone())) <= time.time()
 
 
-def count_installed_slots(backend: str, project_id: str, job: str, after: float, until: float) -> int:
-    """The same for a unit, which has none once it is suspended or removed."""
-    for entry in Backends()[backend].read(project_id):
-        if entry.unit.job == job and entry.unit.cron and entry.active:
-            return count_slots(entry.unit.cron, max(after, entry.unit.since), until)
-    return 0
+class InstalledSlots:
+    """Those of a unit, which has none once it is suspended or removed."""
+
+    def __init__(self, backend: str, project_id: str, job: str) -> None:
+        self._backend = Backends()[backend]
+        firing = (entry.unit for entry in self._backend.read(project_id) if entry.active)
+        self._unit = next((unit for unit in firing if unit.job == job and unit.cron), None)
+
+    def any_since(self, instant: float) -> bool:
+        return self._unit is not None and has_passed(self._unit.cron, max(instant, self._unit.since))
+
+    def will_fire_again(self) -> bool:
+        """Whether the scheduler is sure to make up for a slot, once the job's process has gone."""
+        last = self._unit and self._backend.last_firing(self._unit)
+        return last is not None and self.any_since(last)

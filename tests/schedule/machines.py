@@ -15,6 +15,7 @@ from tests.support import PROGRAM
 TOOLS = Path(__file__).parent / "tools"
 _REAL_PATH = os.environ["PATH"]  # at import, before conftest.py hides the schedulers
 AWKWARD_NAME = 'my 100% $hop\'s "data" & Ünï'
+_PATIENCE_SECONDS = 180  # cron may take a minute to load a line, and another to fire it
 
 _AGENT = """
 import json, os, subprocess, sys
@@ -34,7 +35,7 @@ import os, time
 def fetch(state):
     with open("entered", "a") as file:
         file.write("x")
-    for _ in range(2400):
+    for _ in range(12_000):
         if os.path.exists("gate"):
             break
         time.sleep(0.05)
@@ -46,22 +47,22 @@ def unavailable(reason):
     (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
 
 
-def wait_until(condition, seconds=45):
-    deadline = time.monotonic() + seconds
+def wait_until(condition):
+    deadline = time.monotonic() + _PATIENCE_SECONDS
     while not (result := condition()):
         assert time.monotonic() < deadline, "it did not happen"
         time.sleep(0.05)
     return result
 
 
-def ended_runs(project, count=1, job="pipeline", seconds=45):
+def ended_runs(project, count=1, job="pipeline"):
     """Oldest first, once there are that many."""
 
     def ended():
         runs = [run for run in list_runs(project.layout, job) if run.status != "running"]
         return runs[::-1] if len(runs) >= count else None
 
-    return wait_until(ended, seconds)
+    return wait_until(ended)
 
 
 class Machine:

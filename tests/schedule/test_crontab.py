@@ -27,7 +27,7 @@ def test_cron_is_chosen_without_a_user_manager_and_fires_the_line(crontab, tmp_p
     shop.model("answer", "SELECT 42 AS n")
     set_crontab(crontab, tmp_path, THEIRS)
     assert crontab.json(shop, "* * * * *", program=link)["backend"] == "crontab"
-    assert [(run.trigger, run.status) for run in ended_runs(shop, seconds=130)] == [("schedule", "ok")]
+    assert [(run.trigger, run.status) for run in ended_runs(shop)] == [("schedule", "ok")]
     crontab.schedule(shop, "remove")
     assert get_crontab(crontab) == THEIRS
 

@@ -1,11 +1,5 @@
 """Against a stand-in for schtasks that speaks German."""
 
-import time
-
-from ondatra_sched.schedule.firing import parse_firing
-from ondatra_sched.schedule.install import install
-from ondatra_sched.schedule.installed import Installed
-
 
 def edit_task(schtasks, name, old, new):
     task = schtasks.home / "Tasks" / name
@@ -36,17 +30,3 @@ def test_denied_is_not_taken_for_absent_or_for_done(schtasks, shop):
         assert "Zugriff verweigert" in schtasks.schedule(shop, *arguments, code=1).stderr
     found = schtasks.json(shop)
     assert (found["cron"], found["run_count"]) == ("0 0 1 1 *", 0)
-
-
-def test_a_slot_that_windows_drops_in_mid_run_is_owed(schtasks, shop, tmp_path, monkeypatch):
-    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
-    install(shop.layout, "* * * * *", "schtasks")
-    unit = Installed(shop.layout).jobs["pipeline"].unit
-    firing = parse_firing(unit.argv("schtasks")[len(unit.program) :])
-    firing.find_project()
-    began = time.time()
-    monkeypatch.setattr(time, "time", lambda: began)
-    firing.begin()
-    assert not firing.is_owed_a_run()
-    monkeypatch.setattr(time, "time", lambda: began + 150)
-    assert firing.is_owed_a_run()

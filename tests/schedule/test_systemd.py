@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from datetime import datetime, timedelta
 
 from ondatra_sched.project.layout import path_hash
@@ -25,7 +26,7 @@ def test_the_timer_fires_and_removal_in_mid_run_leaves_nothing(systemd, shop):
     shown = systemd.schedule(shop, "* * * * *").stdout
     assert "  Backend:  systemd\n" in shown
     assert "  Cron:     * * * * *  (every minute)\n" in shown
-    wait_until((shop.root / "entered").exists, 90)
+    wait_until((shop.root / "entered").exists)
     assert systemd.json(shop)["running_since"]
 
     systemd.schedule(shop, "remove")
@@ -34,27 +35,29 @@ def test_the_timer_fires_and_removal_in_mid_run_leaves_nothing(systemd, shop):
     assert shop.rows("answer") == [(42,)]
     assert unit_files(systemd) == {}
     wait_until(lambda: not systemd.systemctl("list-units", "--all", "--no-legend", "ondatrasql-*"))
-    assert "main.answer" in systemd.call("journalctl", "--identifier", "ondatrasql").stdout
+    wait_until(lambda: "main.answer" in systemd.call("journalctl", "--identifier", "ondatrasql").stdout)
 
 
 def test_a_slot_in_mid_run_is_queued_and_folds_with_other_triggers(systemd, tmp_path):
-    """The timer fires again by itself, unless its slot was merged into a run started by hand."""
-    by_timer, by_hand, asked_too = projects = [Folder(tmp_path / name) for name in ("a", "b", "c")]
-    slot = datetime.now() + timedelta(seconds=90)  # one slot, at least half a minute away
+    """A timer fires again by itself, unless it merged the slot into a run that it had not started."""
+    by_timer, asked_too, merged = projects = [Folder(tmp_path / name) for name in ("a", "b", "c")]
     for project in projects:
         project.write("models/gated.py", GATED_SOURCE)
-        unit = systemd.install(project, f"{slot.minute} * * * *")["unit"]
-        if project is not by_hand:  # a missed slot starts it at once
-            miss_a_slot(systemd, unit)
-    systemd.schedule(by_hand, "run")
+    for project in (by_timer, asked_too):
+        miss_a_slot(systemd, systemd.install(project, "* * * * *")["unit"])
+    systemd.systemctl("start", "--no-block", systemd.install(merged)["unit"].replace(".timer", ".service"))
     wait_until(lambda: all((project.root / "entered").exists() for project in projects))
+    systemd.install(merged, "* * * * *")
     systemd.schedule(asked_too, "run")
-    wait_until(lambda: datetime.now() > slot.replace(second=3), 100)
+
+    slot = (time.time() // 60 + 1) * 60
+    wait_until(lambda: time.time() > slot + 2)
     for project in projects:
         project.write("gate", "")
     wait_until(lambda: "has served this trigger too" in asked_too.cli("logs").stdout)
-    for project, first in ((by_timer, "schedule"), (by_hand, "manual"), (asked_too, "schedule")):
-        assert [run.trigger for run in ended_runs(project, 2)] == [first, "queued"]
+    for project in projects:
+        runs = [run for run in ended_runs(project, 2) if run.started_at.timestamp() < slot + 60]
+        assert [run.trigger for run in runs] == ["schedule", "queued"]
 
 
 def miss_a_slot(systemd, unit):

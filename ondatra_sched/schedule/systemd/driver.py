@@ -11,6 +11,7 @@ from ondatra_sched.cron.parse import parse_cron
 from ondatra_sched.cron.zone import ClockChange
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.layout import SETTINGS_FILE
+from ondatra_sched.project.stamps import SECOND_NS, stamp
 from ondatra_sched.schedule.backend import Backend
 from ondatra_sched.schedule.firing import WATCHER
 from ondatra_sched.schedule.systemd.calendar import calendar, changes_ahead
@@ -92,9 +93,8 @@ class Systemd(Backend):
         kept = {label for label in kept if states.get(label) == "active"}
         reset = [label for label in map(self.label, units) if label not in kept]
         self._control("stop", [label for label in reset if states.get(label) == "active"])
-        stamps = os.path.join(self._manager.folder("XDG_DATA_HOME", "~/.local/share"), "systemd", "timers")
         for label in reset:
-            delete(os.path.join(stamps, f"stamp-{label}"))
+            delete(self._stamp(label))
             delete(self._link(label))
         for unit in drop:
             for path in self._paths(unit.name, self.label(unit)):
@@ -110,6 +110,11 @@ class Systemd(Backend):
 
     def start(self, unit: Unit) -> None:
         self.insist(self._manager.control("start", "--no-block", f"{unit.name}.service"), _SEE_JOURNAL)
+
+    def last_firing(self, unit: Unit) -> float | None:
+        """It may lie in mid-run: a timer that did not start the run merges its next slot into it."""
+        found = stamp(self._stamp(self.label(unit)))
+        return found[1] / SECOND_NS if found else None
 
     def settle_in(self, root: str) -> list[str]:
         if linger() or enable_linger():
@@ -153,6 +158,10 @@ class Systemd(Backend):
     def _link(self, label: str) -> str:
         target = "paths" if label.endswith(".path") else "timers"
         return os.path.join(self._folder, f"{target}.target.wants", label)
+
+    def _stamp(self, label: str) -> str:
+        data = self._manager.folder("XDG_DATA_HOME", "~/.local/share")
+        return os.path.join(data, "systemd", "timers", f"stamp-{label}")
 
     def _write(self, entry: Entry) -> None:
         for file in entry.files:

@@ -1,0 +1,107 @@
+"""What comes in mid-run, where the scheduler cannot be trusted to hold it back."""
+
+import os
+import time
+from pathlib import Path
+
+import pytest
+
+from ondatra_sched.schedule import memory
+from ondatra_sched.schedule.firing import parse_firing
+from ondatra_sched.schedule.install import install
+from ondatra_sched.schedule.installed import Installed
+from tests.runs.ticks import start, timer_argv
+from tests.schedule.machines import GATED_SOURCE, ended_runs, wait_until
+
+STUBBORN_ONCE = """
+import os, time
+
+def fetch(state):
+    if not os.path.exists("entered"):
+        while True:
+            try: open("entered", "w").close(); time.sleep(9)
+            except BaseException: pass
+    yield {"n": 1}
+"""
+
+
+def ask_for_a_run(shop):
+    memory.keep(shop.layout, memory.REQUEST + "pipeline", time.time())
+
+
+def is_in_the_waiting_room(shop):
+    """Read from the kernel, since trying the lock would turn a process away."""
+    inode = os.stat(shop.layout.state_file("locks/pipeline.waiting.lock")).st_ino
+    return f":{inode} " in Path("/proc/locks").read_text()
+
+
+@pytest.mark.parametrize("backend", ["launchd", "schtasks"])
+def test_a_slot_in_mid_run_is_served_once(request, backend, shop, tmp_path, monkeypatch):
+    def set_clock(seconds):
+        monkeypatch.setattr(time, "time", lambda: minute + seconds)
+
+    def fire():
+        firing = parse_firing(unit.argv(backend)[len(unit.program) :])
+        firing.find_project()
+        firing.take_trigger()
+        firing.begin()
+        return firing
+
+    request.getfixturevalue(backend)
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    minute = time.time() // 60 * 60
+    set_clock(0)
+    install(shop.layout, "* * * * *", backend)
+    unit = Installed(shop.layout).jobs["pipeline"].unit
+    firing = fire()
+    set_clock(59)
+    assert not firing.is_owed_a_run()
+    set_clock(150)
+    assert firing.is_owed_a_run()
+    firing.begin()
+    assert not firing.is_owed_a_run()
+    assert fire().is_served == (backend == "launchd")  # which may or may not fire again
+    assert not fire().is_served
+
+
+def test_a_queued_run_first_applies_a_save(schtasks, shop):
+    shop.write("models/gated.py", GATED_SOURCE)
+    schtasks.install(shop)
+    schtasks.schedule(shop, "run")
+    wait_until((shop.root / "entered").exists)
+    shop.write("ondatra.toml", '[jobs.report]\ncron = "@yearly"\nsql = "SELECT 1"\n')
+    schtasks.schedule(shop, "run")
+    shop.write("gate", "")
+    assert ended_runs(shop, 2)[1].trigger == "queued"
+    assert schtasks.json(shop, "--job", "report")["healthy"]
+
+
+@pytest.mark.usefixtures("launchd")
+def test_a_follow_up_folds_into_a_process_that_waits(shop):
+    """As when launchd has lost sight of the first, through a reinstall."""
+    shop.write("models/gated.py", GATED_SOURCE)
+    argv = timer_argv(shop, backend="launchd")
+    with start(shop, *argv) as first:
+        wait_until((shop.root / "entered").exists)
+        with start(shop, *argv) as second:
+            wait_until(lambda: is_in_the_waiting_room(shop))
+            ask_for_a_run(shop)
+            shop.write("gate", "")
+            assert "queued already" in first.communicate()[1]
+            second.communicate()
+    assert [run.trigger for run in ended_runs(shop)] == ["schedule", "queued"]
+
+
+@pytest.mark.parametrize(("retries", "second"), [(1, ("schedule", 2)), (0, ("queued", 1))])
+@pytest.mark.usefixtures("schtasks")
+def test_on_windows_a_new_process_takes_over_from_one_ended_by_force(shop, retries, second):
+    shop.write("models/stubborn.py", STUBBORN_ONCE)
+    shop.write("ondatra.toml", f'timeout = "10s"\nretries = {retries}')
+    with start(shop, *timer_argv(shop, backend="schtasks")) as first:
+        wait_until((shop.root / "entered").exists)
+        shop.write("ondatra.toml", f"retries = {retries}")  # the second has all the time it needs
+        ask_for_a_run(shop)
+        first.communicate()
+    timed_out, after = ended_runs(shop, 2)
+    assert (first.returncode, timed_out.status, after.status) == (1, "timeout", "ok")
+    assert (after.trigger, after.attempt) == second
