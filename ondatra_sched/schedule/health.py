@@ -1,7 +1,7 @@
 """What is wrong with a schedule, each thing with its fix."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ondatra_sched.cron.parse import parse_cron
 from ondatra_sched.errors import OndatraError
@@ -14,7 +14,8 @@ from ondatra_sched.runs.transcript import duration
 from ondatra_sched.runs.turn import has_tick
 from ondatra_sched.schedule import memory
 from ondatra_sched.schedule.backend import Backend
-from ondatra_sched.schedule.firing import FORMAT
+from ondatra_sched.schedule.firing import FORMAT, WATCHER
+from ondatra_sched.schedule.sync import fault_in_file
 from ondatra_sched.schedule.systemd.calendar import YEARS_DATED
 from ondatra_sched.schedule.unit import Entry, Unit
 
@@ -81,12 +82,17 @@ def run_problems(entry: Entry, backend: Backend, home: Layout, history: JobHisto
         )
 
 
-def sync_problems(home: Layout, backend: Backend, watcher: Entry | None) -> Iterator[str]:
+def sync_problems(home: Layout, backend: Backend, entries: Sequence[Entry]) -> Iterator[str]:
+    """`entries` are all of the project's."""
     synced, error = memory.recall_pair(home, memory.SYNCED)
-    fix = "Run `ondatrasql schedule sync`."
-    if error and synced in (stamp(home.settings_file), memory.TRY_AGAIN):
+    if synced != stamp(home.settings_file):  # a save may wait a long time for its tick
+        fault = fault_in_file(home, [entry.unit.job for entry in entries])
+        error = fault or (synced == memory.TRY_AGAIN and error)
+    if error:
         yield f"{SETTINGS_FILE} was not applied: {error} Then run `ondatrasql schedule sync`."
-    if backend.has_watcher and not backend.problems() and not (watcher and watcher.active):
+    is_watched = any(entry.unit.job == WATCHER and entry.active for entry in entries)
+    if backend.has_watcher and not backend.problems() and not is_watched:
+        fix = "Run `ondatrasql schedule sync`."
         yield f"Nothing watches {SETTINGS_FILE}, so a save waits for the next tick. {fix}"
 
 

@@ -14,8 +14,10 @@ from ondatra_sched.schedule.advice import advice
 from ondatra_sched.schedule.backend import Backend
 from ondatra_sched.schedule.backends import Backends
 from ondatra_sched.schedule.change import change
+from ondatra_sched.schedule.firing import sync_is_due
 from ondatra_sched.schedule.installed import Installed, changing
 from ondatra_sched.schedule.status import report
+from ondatra_sched.schedule.sync import CheckJob, sync_at_install
 from ondatra_sched.schedule.unit import Entry
 from ondatra_sched.schedule.zones import shell_zone
 
@@ -34,10 +36,18 @@ def dry_run(layout: Layout, cron: str, backend: str | None = None) -> dict[str, 
         "description": describe(parsed),
         "next_runs": [zone.moment(slot).isoformat() for slot in slots],
         "files": [file._asdict() for file in entry.files],
+        "notes": _jobs_to_come(installed),
     }
 
 
-def install(layout: Layout, cron: str, backend: str | None = None, force: bool = False) -> dict[str, Any]:
+def install(
+    layout: Layout,
+    cron: str,
+    backend: str | None = None,
+    force: bool = False,
+    check_job: CheckJob | None = None,
+) -> dict[str, Any]:
+    """The jobs of `ondatra.toml` come with it; with nothing to check them by, at the next tick."""
     cron = parse_cron(cron).text
     # Every refusal comes before the lock, which is the first thing written.
     preview = Installed(layout)
@@ -49,8 +59,12 @@ def install(layout: Layout, cron: str, backend: str | None = None, force: bool =
         target = installed.ready_backend(chosen)
         notes = change(installed, target, [_render(installed, target, cron)])
         memory.forget(layout, memory.MARK + PIPELINE)
+        memory.forget(layout, memory.SYNCED)
         after = Installed(layout, project_id=installed.project_id)
-    notes += advice(layout, target) + _jobs_left_out(after)
+        if check_job and sync_is_due(layout):
+            notes += sync_at_install(after, check_job)
+            after = Installed(layout, project_id=installed.project_id)
+    notes += advice(layout, target)
     return report(after, after.jobs[PIPELINE], notes)
 
 
@@ -58,7 +72,7 @@ def _render(installed: Installed, backend: Backend, cron: str) -> Entry:
     return backend.render(installed.unit_for(PIPELINE, cron, backend))
 
 
-def _jobs_left_out(installed: Installed) -> list[str]:
+def _jobs_to_come(installed: Installed) -> list[str]:
     try:
         jobs = load_settings(installed.layout).jobs
     except OndatraError as error:
@@ -69,6 +83,4 @@ def _jobs_left_out(installed: Installed) -> list[str]:
     ]
     if not names:
         return []
-    return [
-        f"{SETTINGS_FILE} also has {', '.join(names)}: `ondatrasql schedule sync`, or a save, schedules them."
-    ]
+    return [f"Would also add, from {SETTINGS_FILE}: {', '.join(names)}."]

@@ -29,7 +29,6 @@ class Installed:
             self.entries = [entry for entry in self.entries if entry.unit.project_id == known_id]
         self.project_id = known_id
         self.jobs = {entry.unit.job: entry for entry in self.entries if entry.unit.job != WATCHER}
-        self.watcher = next((entry for entry in self.entries if entry.unit.job == WATCHER), None)
 
     def find(self, job: str) -> Entry | None:
         """None only if every scheduler could be asked, or the project is known to use another."""

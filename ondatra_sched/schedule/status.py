@@ -33,7 +33,7 @@ def status(layout: Layout, job: str = PIPELINE) -> Json | None:
 
 def report(installed: Installed, entry: Entry, notes: Sequence[str] = ()) -> Json:
     """As seen from a project's folder."""
-    found = _report(installed.backends, entry, installed.watcher, installed.layout)
+    found = _report(installed.backends, entry, installed.entries, installed.layout)
     found["notes"] = [*notes, *(doubt.message for doubt in installed.backends.doubts)]
     if home := installed.other_home():
         found["notes"].append(f"This is the schedule of another clone, {home}.")
@@ -49,10 +49,9 @@ def list_schedules() -> list[Json]:
     entries = backends.read()
     if not entries and backends.doubts:
         raise backends.doubts[0]
-    watchers = {entry.unit.project_id: entry for entry in entries if entry.unit.job == WATCHER}
     jobs = [entry for entry in entries if entry.unit.job != WATCHER]
     jobs.sort(key=lambda entry: (entry.unit.root, entry.unit.job != PIPELINE, entry.unit.job))
-    return [_report(backends, entry, watchers.get(entry.unit.project_id), None) for entry in jobs]
+    return [_report(backends, entry, entries, None) for entry in jobs]
 
 
 def why_absent(layout: Layout, job: str) -> list[str]:
@@ -91,7 +90,7 @@ def job_states(layout: Layout) -> list[Json]:
     return rows
 
 
-def _report(backends: Backends, entry: Entry, watcher: Entry | None, asked_from: Layout | None) -> Json:
+def _report(backends: Backends, entry: Entry, entries: Sequence[Entry], asked_from: Layout | None) -> Json:
     unit, backend = entry.unit, backends[entry.backend]
     is_gone = bool(unit.root) and not holds(unit.root, unit.project_id, unit.inode)
     home = Layout(unit.root) if unit.root and not is_gone else asked_from
@@ -115,7 +114,8 @@ def _report(backends: Backends, entry: Entry, watcher: Entry | None, asked_from:
     elif home:
         if not unit.suspended:
             problems += health.run_problems(entry, backend, home, history)
-        problems += health.sync_problems(home, backend, watcher)
+        ours = [other for other in entries if other.unit.project_id == unit.project_id]
+        problems += health.sync_problems(home, backend, ours)
     return {
         "job": unit.job,
         "project": os.path.basename(unit.root or (home.root if home else "")),

@@ -2,18 +2,19 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from ondatra_sched.cron.parse import parse_cron
-from ondatra_sched.errors import OndatraError
+from ondatra_sched.errors import WRONG_USAGE, OndatraError
 from ondatra_sched.project.layout import SETTINGS_FILE, Layout
 from ondatra_sched.project.settings import PIPELINE, Job, Settings, load_settings
 from ondatra_sched.project.stamps import stamp
 from ondatra_sched.schedule import memory
 from ondatra_sched.schedule.backend import Backend
 from ondatra_sched.schedule.change import change
-from ondatra_sched.schedule.firing import sync_is_due
+from ondatra_sched.schedule.firing import WATCHER, sync_is_due
 from ondatra_sched.schedule.installed import Installed, changing
 from ondatra_sched.schedule.unit import Entry
 
@@ -95,12 +96,49 @@ def _sync_saves(layout: Layout, check_job: CheckJob, note: Note) -> None:
                 note(f"{what} job {job}")
 
 
-def render_job(installed: Installed, backend: Backend, job: Job, *, suspended: bool) -> Entry:
+def sync_at_install(installed: Installed, check_job: CheckJob) -> list[str]:
+    """As a save would, so that no job begins at some later touch of the file. Returns notes."""
     try:
+        summary = _apply(installed, check_job, None, repair=False)[0].summary
+    except OndatraError:
+        return []  # status names it, and the pipeline's schedule stands
+    return [
+        f"Also {what}, from {SETTINGS_FILE}: {', '.join(summary[what])}." for what in CHANGES if summary[what]
+    ]
+
+
+def fault_in_file(layout: Layout, installed_jobs: Iterable[str]) -> str:
+    """One that only a save can mend. A script, `.env` or the scheduler may come right without one."""
+    try:
+        for job in _wanted_settings(layout, installed_jobs).jobs.values():
+            with _blaming_cron_of(job):
+                parse_cron(job.cron)
+    except OndatraError as error:
+        return _in_one_line(error)
+    return ""
+
+
+def render_job(installed: Installed, backend: Backend, job: Job, *, suspended: bool) -> Entry:
+    with _blaming_cron_of(job):
         cron = parse_cron(job.cron).text
         return backend.render(installed.unit_for(job.name, cron, backend, suspended=suspended))
+
+
+@contextmanager
+def _blaming_cron_of(job: Job) -> Iterator[None]:
+    try:
+        yield
     except OndatraError as error:
         raise OndatraError(f"{job.where('cron')}: {error.message}", error.hint, error.exit_code) from None
+
+
+def _wanted_settings(layout: Layout, installed_jobs: Iterable[str]) -> Settings:
+    if set(installed_jobs) - {PIPELINE, WATCHER} and not os.path.exists(layout.settings_file):
+        raise OndatraError(
+            f"{SETTINGS_FILE} is missing, so its jobs were left as they are.",
+            "Restore it, or remove each with `ondatrasql schedule remove --job NAME`.",
+        )
+    return load_settings(layout)
 
 
 class _Plan:
@@ -108,19 +146,13 @@ class _Plan:
 
     def __init__(self, installed: Installed, backend: Backend, check_job: CheckJob, *, repair: bool) -> None:
         layout = installed.layout
-        named_jobs = [job for job in installed.jobs if job != PIPELINE]
-        if named_jobs and not os.path.exists(layout.settings_file):
-            raise OndatraError(
-                f"{SETTINGS_FILE} is missing, so its jobs were left as they are.",
-                "Restore it, or remove each with `ondatrasql schedule remove --job NAME`.",
-            )
-        settings = load_settings(layout)
+        settings = _wanted_settings(layout, installed.jobs)
         self.backend = backend
         self.put: list[Entry] = []
         self.summary: dict[str, Any] = {
             what: [] for what in (*CHANGES, "unchanged", "suspended", "kept_removed")
         }
-        self.summary["removed"] = [job for job in named_jobs if job not in settings.jobs]
+        self.summary["removed"] = [job for job in installed.jobs if job not in (PIPELINE, *settings.jobs)]
         for name, job in settings.jobs.items():
             old, mark = installed.jobs.get(name), memory.mark_of(layout, name)
             if mark == memory.REMOVED and not old:
@@ -140,7 +172,8 @@ def _verdict(old: Entry | None, new: Entry, repair: bool) -> str:
         return "added"
     if old.unit.cron != new.unit.cron:
         return "rescheduled"
-    is_astray = old.edited or old.active != new.active or old.backend != new.backend or old.unit != new.unit
+    is_same = old.unit._replace(year=new.unit.year, clock=new.unit.clock) == new.unit  # New Year is no fault
+    is_astray = old.edited or old.active != new.active or old.backend != new.backend or not is_same
     return "repaired" if repair and is_astray else "unchanged"
 
 
@@ -161,21 +194,12 @@ def _apply(
             )
     except OndatraError as error:
         if installed.entries and asked in (None, installed.backend_name()):
-            failed = seen if _needs_a_save(layout) else memory.TRY_AGAIN
+            needs_a_save = error.exit_code == WRONG_USAGE or fault_in_file(layout, installed.jobs)
+            failed = seen if needs_a_save else memory.TRY_AGAIN
             memory.keep(layout, memory.SYNCED, (failed, _in_one_line(error)))
         raise
     memory.keep(layout, memory.SYNCED, (seen, ""))
     return plan, notes
-
-
-def _needs_a_save(layout: Layout) -> bool:
-    """Whether the file itself is at fault. A script, `.env` or the scheduler may come right without one."""
-    try:
-        for job in load_settings(layout).jobs.values():
-            parse_cron(job.cron)
-    except OndatraError:
-        return True
-    return not os.path.exists(layout.settings_file)
 
 
 def _in_one_line(error: OndatraError) -> str:

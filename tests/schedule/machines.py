@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from datetime import date
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,11 @@ TOOLS = Path(__file__).parent / "tools"
 _REAL_PATH = os.environ["PATH"]  # at import, before conftest.py hides the schedulers
 AWKWARD_NAME = 'my 100% $hop\'s "data" & Ünï'
 _PATIENCE_SECONDS = 180  # cron may take a minute to load a line, and another to fire it
+
+# Half a year away, so that neither comes due in a test, whatever the date.
+FAR_MONTH = (date.today().month + 5) % 12 + 1
+FAR = f"0 0 1 {FAR_MONTH} *"
+FAR_TOO = f"0 6 2 {FAR_MONTH} *"
 
 _AGENT = """
 import json, os, subprocess, sys
@@ -102,7 +108,7 @@ class Machine:
     def json(self, project, *arguments, **options):
         return json.loads(self.schedule(project, *arguments, "--json", **options).stdout)
 
-    def install(self, project, cron="0 0 1 1 *", *arguments, **options):
+    def install(self, project, cron=FAR, *arguments, **options):
         return self.json(project, cron, "--backend", self.backend, *arguments, **options)
 
     def systemctl(self, *arguments):

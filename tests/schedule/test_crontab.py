@@ -58,7 +58,7 @@ def test_every_other_byte_is_kept(crontab, shop, tmp_path):
 
 def test_edits_are_seen_and_a_lost_marker_stops_ours(crontab, shop, tmp_path):
     crontab.install(shop)
-    set_crontab(crontab, tmp_path, get_crontab(crontab).replace(b"\n0 0 1 1", b"\n#0 0 1 1"))
+    set_crontab(crontab, tmp_path, get_crontab(crontab).replace(b"\n0 0 1 ", b"\n#0 0 1 "))
     found = crontab.json(shop, code=1)
     assert (found["status"], len(found["problems"])) == ("inactive", 2)
 

@@ -2,7 +2,16 @@
 
 import shutil
 
-from tests.schedule.machines import AWKWARD_NAME, GATED_SOURCE, ended_runs, wait_until
+from ondatra_sched.cron.expression import MONTH_NAMES
+from tests.schedule.machines import (
+    AWKWARD_NAME,
+    FAR,
+    FAR_MONTH,
+    FAR_TOO,
+    GATED_SOURCE,
+    ended_runs,
+    wait_until,
+)
 from tests.support import Folder
 
 KEYS = "job project project_id path backend unit cron description status healthy problems last_run next_run"
@@ -13,13 +22,14 @@ def test_from_install_to_removal(machine, tmp_path):
     shop.model("answer", "SELECT 42 AS n")
     assert machine.json(shop, code=1) is None
 
-    installed = machine.install(shop, "0 4  1 JAN *")
+    typed = f"0 4  1 {MONTH_NAMES[FAR_MONTH - 1][:3].upper()} *"
+    installed = machine.install(shop, typed)
     assert installed.keys() >= {*KEYS.split(), "run_count", "error_count"}
     assert installed["project_id"] == (shop.root / ".ondatra/project-id").read_text().strip()
     assert "Commit it" in installed["notes"][0]
-    assert (installed["cron"], installed["path"]) == ("0 4  1 JAN *", str(shop.root))
+    assert (installed["cron"], installed["path"]) == (typed, str(shop.root))
     assert (installed["status"], installed["problems"], installed["last_run"]) == ("active", [], None)
-    assert "-01-01T04:00:00" in installed["next_run"]
+    assert f"-{FAR_MONTH:02}-01T04:00:00" in installed["next_run"]
 
     for _ in range(2):
         suspended = machine.json(shop, "suspend")
@@ -46,13 +56,15 @@ def test_triggers_in_mid_run_fold_into_one_and_removal_lets_it_finish(machine, s
     wait_until((shop.root / "entered").exists)
     for _ in range(2):
         assert machine.json(shop, "run")["queued"]
+    if machine.backend == "crontab":  # each is a process, which must have started for it to be in mid-run
+        wait_until(lambda: "queued already" in shop.cli("logs").stdout)
     shop.write("gate", "")
     assert [run.trigger for run in ended_runs(shop, 2)] == ["manual", "queued"]
 
     (shop.root / "gate").unlink()
     machine.schedule(shop, "run")
     wait_until(lambda: (shop.root / "entered").read_text() == "xxx")
-    machine.install(shop, "0 0 2 1 *")
+    machine.install(shop, FAR_TOO)
     machine.schedule(shop, "remove")
     shop.write("gate", "")
     assert [run.status for run in ended_runs(shop, 3)] == ["ok"] * 3
@@ -76,10 +88,10 @@ def test_a_move_is_repaired_and_a_deleted_project_is_removed_by_id(machine, shop
 
 def test_a_save_reaches_the_scheduler_by_the_next_tick(machine, shop):
     machine.install(shop)
-    shop.write("ondatra.toml", '[jobs.report]\ncron = "0 6 1 1 *"\nsql = "SELECT 1"\n')
+    shop.write("ondatra.toml", f'[jobs.report]\ncron = "{FAR}"\nsql = "SELECT 1"\n')
     machine.schedule(shop, "run")
     ended_runs(shop)
-    assert machine.json(shop, "--job", "report")["cron"] == "0 6 1 1 *"
+    assert machine.json(shop, "--job", "report")["cron"] == FAR
     machine.schedule(shop, "run", "--job", "report")
     assert ended_runs(shop, job="report")[0].status == "ok"
     assert machine.json(shop, "remove")["remaining"] == ["report"]

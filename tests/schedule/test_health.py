@@ -42,7 +42,9 @@ def test_only_a_whole_run_sets_health(shop):
 
     ours, theirs = pty.openpty()
     subprocess.run([PROGRAM, "schedule"], cwd=shop.root, stdout=theirs, env={**os.environ, "PYTHONUTF8": "1"})
-    assert "✗✓  1 of 2 ok" in os.read(ours, 4096).decode()
+    os.write(theirs, b"END\n")
+    with open(ours, encoding="utf-8") as screen, open(theirs):
+        assert "✗✓  1 of 2 ok" in "".join(iter(screen.readline, "END\n"))
     assert "Recent" not in shop.cli("schedule").stdout
 
 

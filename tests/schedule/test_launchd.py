@@ -4,9 +4,8 @@ import json
 import os
 import plistlib
 import time
-from datetime import date
 
-from tests.schedule.machines import ended_runs
+from tests.schedule.machines import FAR, FAR_MONTH, ended_runs
 from tests.support import Folder
 
 
@@ -58,8 +57,7 @@ def test_an_unloaded_or_damaged_agent_shows_and_can_be_removed(launchd, shop):
 
 
 def test_a_firing_on_an_extra_day_is_dropped_but_a_late_or_manual_one_is_not(launchd, shop):
-    far_month = (date.today().month + 5) % 12 + 1
-    label = launchd.install(shop, f"0 9 * {far_month} 1")["unit"]
+    label = launchd.install(shop, f"0 9 * {FAR_MONTH} 1")["unit"]
     fire(launchd, label)
     launchd.schedule(shop, "run")
     ended_runs(shop, 2)
@@ -85,6 +83,6 @@ def test_the_watcher_names_the_file_and_a_protected_folder_is_warned_of(launchd)
     assert "Full Disk Access" in found["notes"][1]
     watcher = plistlib.loads(plist_path(launchd, f"{found['unit']}_watch").read_bytes())
     assert watcher["WatchPaths"] == [str(shop.root / "ondatra.toml")]
-    shop.write("ondatra.toml", '[jobs.report]\ncron = "@yearly"\nsql = "SELECT 1"\n')
+    shop.write("ondatra.toml", f'[jobs.report]\ncron = "{FAR}"\nsql = "SELECT 1"\n')
     fire(launchd, watcher["Label"])
     assert plist_path(launchd, f"{found['unit']}.report").exists()

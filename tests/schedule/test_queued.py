@@ -1,8 +1,6 @@
 """What comes in mid-run, where the scheduler cannot be trusted to hold it back."""
 
-import os
 import time
-from pathlib import Path
 
 import pytest
 
@@ -10,8 +8,8 @@ from ondatra_sched.schedule import memory
 from ondatra_sched.schedule.firing import parse_firing
 from ondatra_sched.schedule.install import install
 from ondatra_sched.schedule.installed import Installed
-from tests.runs.ticks import start, timer_argv
-from tests.schedule.machines import GATED_SOURCE, ended_runs, wait_until
+from tests.runs.ticks import open_gate, start, timer_argv
+from tests.schedule.machines import FAR, GATED_SOURCE, ended_runs, wait_until
 
 STUBBORN_ONCE = """
 import os, time
@@ -27,12 +25,6 @@ def fetch(state):
 
 def ask_for_a_run(shop):
     memory.keep(shop.layout, memory.REQUEST + "pipeline", time.time())
-
-
-def is_in_the_waiting_room(shop):
-    """Read from the kernel, since trying the lock would turn a process away."""
-    inode = os.stat(shop.layout.state_file("locks/pipeline.waiting.lock")).st_ino
-    return f":{inode} " in Path("/proc/locks").read_text()
 
 
 @pytest.mark.parametrize("backend", ["launchd", "schtasks"])
@@ -69,26 +61,25 @@ def test_a_queued_run_first_applies_a_save(schtasks, shop):
     schtasks.install(shop)
     schtasks.schedule(shop, "run")
     wait_until((shop.root / "entered").exists)
-    shop.write("ondatra.toml", '[jobs.report]\ncron = "@yearly"\nsql = "SELECT 1"\n')
+    shop.write("ondatra.toml", f'[jobs.report]\ncron = "{FAR}"\nsql = "SELECT 1"\n')
     schtasks.schedule(shop, "run")
     shop.write("gate", "")
     assert ended_runs(shop, 2)[1].trigger == "queued"
     assert schtasks.json(shop, "--job", "report")["healthy"]
 
 
-@pytest.mark.usefixtures("launchd")
 def test_a_follow_up_folds_into_a_process_that_waits(shop):
     """As when launchd has lost sight of the first, through a reinstall."""
     shop.write("models/gated.py", GATED_SOURCE)
     argv = timer_argv(shop, backend="launchd")
-    with start(shop, *argv) as first:
-        wait_until((shop.root / "entered").exists)
-        with start(shop, *argv) as second:
-            wait_until(lambda: is_in_the_waiting_room(shop))
-            ask_for_a_run(shop)
-            shop.write("gate", "")
-            assert "queued already" in first.communicate()[1]
-            second.communicate()
+    first = start(shop, *argv)
+    wait_until((shop.root / "entered").exists)
+    others = [start(shop, *argv) for _ in range(2)]
+    wait_until(lambda: any(other.poll() == 0 for other in others))  # so the other one waits
+    ask_for_a_run(shop)
+    shop.write("gate", "")
+    assert "queued already" in first.communicate()[1]
+    assert open_gate(shop, *others) == [0, 0]
     assert [run.trigger for run in ended_runs(shop)] == ["schedule", "queued"]
 
 

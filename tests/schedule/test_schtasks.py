@@ -1,5 +1,7 @@
 """Against a stand-in for schtasks that speaks German."""
 
+from tests.schedule.machines import FAR
+
 
 def edit_task(schtasks, name, old, new):
     task = schtasks.home / "Tasks" / name
@@ -19,7 +21,7 @@ def test_a_disabled_or_edited_task_shows(schtasks, shop):
     edit_task(schtasks, name, "</AllowStartOnDemand>", "</AllowStartOnDemand><Enabled>false</Enabled>")
     assert schtasks.json(shop, code=1)["status"] == "inactive"
     assert schtasks.install(shop)["healthy"]
-    edit_task(schtasks, name, "<January/>", "<March/>")
+    edit_task(schtasks, name, "<Day>1</Day>", "<Day>3</Day>")
     assert "was edited" in schtasks.json(shop, code=1)["problems"][0]
 
 
@@ -29,4 +31,4 @@ def test_denied_is_not_taken_for_absent_or_for_done(schtasks, shop):
         (schtasks.home / f"deny-{verb}").touch()
         assert "Zugriff verweigert" in schtasks.schedule(shop, *arguments, code=1).stderr
     found = schtasks.json(shop)
-    assert (found["cron"], found["run_count"]) == ("0 0 1 1 *", 0)
+    assert (found["cron"], found["run_count"]) == (FAR, 0)

@@ -1,10 +1,12 @@
 """Named jobs and live reload, against a real systemd."""
 
+import os
 import time
 
+from ondatra_sched.jobs.check import check_job
 from ondatra_sched.schedule.firing import sync_is_due
-from tests.schedule.machines import ended_runs, wait_until, write_program
-from tests.support import PROGRAM
+from ondatra_sched.schedule.sync import sync
+from tests.schedule.machines import FAR, FAR_TOO, ended_runs, wait_until, write_program
 
 
 def jobs(**crons):
@@ -16,32 +18,38 @@ def timers(systemd):
     return sorted(line.split(".")[0].split("-", 2)[2] for line in lines)
 
 
+def unit_names(systemd):
+    return [name for _, _, names in os.walk(systemd.home) for name in names if "ondatrasql-" in name]
+
+
 def test_saving_the_file_is_enough(systemd, shop):
     systemd.install(shop)
     settings = shop.root / "ondatra.toml"
     for number in range(12):
-        shop.write("draft", jobs(**{f"job{number}": "@yearly"})).replace(settings)
+        shop.write("draft", jobs(**{f"job{number}": FAR})).replace(settings)
         time.sleep(0.1)
     wait_until(lambda: timers(systemd) == ["job11"])
 
-    def status_says(words):
-        return words in systemd.call(PROGRAM, "schedule", cwd=shop.root).stdout
+    def save(text):
+        """systemd does not watch while the watcher exits, which would leave this save to a tick."""
+        wait_until(lambda: "waiting" in systemd.systemctl("list-units", "--no-legend", "ondatrasql-*.path"))
+        settings.unlink() if text is None else settings.write_text(text)
 
-    settings.write_text("[jobs.half\n")
-    wait_until(lambda: status_says("ondatra.toml was not applied"))
-    settings.unlink()
-    wait_until(lambda: status_says("ondatra.toml is missing"))
+    for text, said in (("[jobs.half\n", "were not synced"), (None, "ondatra.toml is missing")):
+        save(text)
+        wait_until(lambda said=said: said in shop.cli("logs").stdout)
+        assert "ondatra.toml was not applied" in systemd.schedule(shop, code=1).stdout
     assert timers(systemd) == ["job11"]
 
-    settings.write_text(jobs(other="@yearly"))
+    save(jobs(other=FAR))
     wait_until(lambda: timers(systemd) == ["other"])
     systemd.schedule(shop, "remove")
-    settings.write_text("")
-    wait_until(lambda: not list(systemd.home.rglob("*ondatrasql-*")))
+    save("")
+    wait_until(lambda: not unit_names(systemd))
 
 
 def test_sync_says_what_it_does_and_marks_outlive_the_entry(systemd, shop):
-    def sync(*options):
+    def changes(*options):
         found = systemd.json(shop, "sync", *options)
         return {what: names for what, names in found.items() if names and what != "notes"}
 
@@ -49,32 +57,32 @@ def test_sync_says_what_it_does_and_marks_outlive_the_entry(systemd, shop):
         systemd.systemctl("stop", "ondatrasql-*.path")  # or the watcher might get there first
         shop.write("ondatra.toml", text)
 
-    save(jobs(a="@yearly", b="@yearly", c="@yearly"))
+    save(jobs(a=FAR, b=FAR, c=FAR))
     assert systemd.schedule(shop, "sync", "--dry-run").stdout == "Would add a\nWould add b\nWould add c\n"
     assert not (shop.root / ".ondatra").exists()
-    assert sync()["added"] == ["a", "b", "c"]
+    assert changes()["added"] == ["a", "b", "c"]
     systemd.schedule(shop, "suspend", "--job", "a")
     systemd.schedule(shop, "remove", "--job", "b")
     assert "`ondatrasql schedule resume --job b`" in systemd.schedule(shop, "--job", "b", code=1).stdout
     assert "no job named 'z'" in systemd.schedule(shop, "--job", "z", code=1).stdout
 
-    save(jobs(c="0 5 1 1 *"))
-    assert sync() == {"rescheduled": ["c"], "removed": ["a"]}
-    save(jobs(a="@yearly", b="@yearly", c="0 5 1 1 *"))
-    assert sync() == {"added": ["a"], "suspended": ["a"], "kept_removed": ["b"], "unchanged": ["c"]}
+    save(jobs(c=FAR_TOO))
+    assert changes() == {"rescheduled": ["c"], "removed": ["a"]}
+    save(jobs(a=FAR, b=FAR, c=FAR_TOO))
+    assert changes() == {"added": ["a"], "suspended": ["a"], "kept_removed": ["b"], "unchanged": ["c"]}
     assert timers(systemd) == ["c"]
 
     systemd.schedule(shop, "resume", "--job", "a")
     systemd.schedule(shop, "resume", "--job", "b")
     systemd.systemctl("stop", "ondatrasql-*-c.timer")
-    assert sync() == {"unchanged": ["a", "b"], "repaired": ["c"]}
+    assert changes() == {"unchanged": ["a", "b"], "repaired": ["c"]}
     assert timers(systemd) == ["a", "b", "c"]
 
 
 def test_a_bad_job_is_refused_with_its_line_and_nothing_is_installed(systemd, shop):
-    shop.write("ondatra.toml", jobs(good="@yearly", bad="0 0 30 2 *"))
+    shop.write("ondatra.toml", jobs(good=FAR, bad="0 0 30 2 *"))
     assert "ondatra.toml:5" in systemd.schedule(shop, "sync", code=2).stderr
-    shop.write("ondatra.toml", jobs(good="@yearly").replace("SELECT", "SELEKT"))
+    shop.write("ondatra.toml", jobs(good=FAR).replace("SELECT", "SELEKT"))
     assert "ondatra.toml:3" in systemd.schedule(shop, "sync", code=1).stderr
     assert timers(systemd) == []
 
@@ -83,7 +91,7 @@ def test_a_hundred_jobs_take_one_reload(systemd, shop, tmp_path):
     spy = write_program(
         tmp_path / "bin", "systemctl", '#!/bin/sh\necho "$2" >>"$0.log"; exec /bin/systemctl "$@"'
     )
-    shop.write("ondatra.toml", jobs(**{f"job{number}": "@yearly" for number in range(100)}))
+    shop.write("ondatra.toml", jobs(**{f"job{number}": FAR for number in range(100)}))
     systemd.schedule(shop, "sync", env={"PATH": f"{spy}:/usr/bin:/bin"})
     assert len(timers(systemd)) == 100
     assert (spy / "systemctl.log").read_text().split().count("daemon-reload") == 1
@@ -91,7 +99,7 @@ def test_a_hundred_jobs_take_one_reload(systemd, shop, tmp_path):
 
 def test_a_script_saved_after_the_file_is_picked_up(systemd, shop):
     systemd.install(shop)
-    shop.write("ondatra.toml", '[jobs.late]\ncron = "@yearly"\nscript = "late.sql"\n')
+    shop.write("ondatra.toml", f'[jobs.late]\ncron = "{FAR}"\nscript = "late.sql"\n')
     wait_until(lambda: "late.sql of job late is not there" in shop.cli("logs").stdout)
     shop.write("late.sql", "SELECT 1")
     wait_until(lambda: "added job late" in shop.cli("logs").stdout)
@@ -104,7 +112,7 @@ def test_ticks_try_a_failed_sync_again_and_log_its_error_once(schtasks, shop):
         ended_runs(shop, count)
 
     schtasks.install(shop)
-    shop.write("ondatra.toml", '[jobs.late]\ncron = "@yearly"\nscript = "late.sql"\n')
+    shop.write("ondatra.toml", f'[jobs.late]\ncron = "{FAR}"\nscript = "late.sql"\n')
     tick(1)
     tick(2)
     assert shop.cli("logs").stdout.count("were not synced") == 1
@@ -116,3 +124,45 @@ def test_ticks_try_a_failed_sync_again_and_log_its_error_once(schtasks, shop):
     shop.write("ondatra.toml", jobs(late="never"))
     tick(4)
     assert not sync_is_due(shop.layout)  # only a save can mend that
+
+
+def test_the_jobs_in_the_file_come_with_the_pipeline(machine, shop):
+    shop.write("ondatra.toml", jobs(report=FAR, purge=FAR))
+    assert "report, purge" in machine.install(shop, FAR, "--dry-run")["notes"][0]
+    assert "Also added, from ondatra.toml: report, purge." in machine.install(shop)["notes"]
+    machine.schedule(shop, "remove", "--job", "purge")
+    machine.schedule(shop, "remove", "--all")
+    machine.install(shop)
+    assert [(one["job"], one["healthy"]) for one in machine.json(None, "list")] == [
+        ("pipeline", True),
+        ("report", True),
+    ]
+
+
+def test_a_bad_job_does_not_hold_back_the_pipeline(schtasks, shop):
+    shop.write("ondatra.toml", jobs(report="0 0 */2 * 1"))
+    found = schtasks.install(shop)
+    assert found["status"] == "active"
+    assert "ondatra.toml:2: Task Scheduler cannot hold" in found["problems"][0]
+    assert not sync_is_due(shop.layout)  # or every tick would try in vain
+
+
+def test_a_bad_save_shows_before_any_tick(schtasks, shop):
+    shop.write("ondatra.toml", jobs(report=FAR))
+    schtasks.install(shop)
+    for text in ("[jobs.half", jobs(report="never")):
+        shop.write("ondatra.toml", text)
+        assert "was not applied: ondatra.toml:" in schtasks.json(shop, code=1)["problems"][0]
+    (shop.root / "ondatra.toml").unlink()
+    assert "is missing" in schtasks.json(None, "list")[0]["problems"][0]
+    shop.write("ondatra.toml", jobs(report=FAR))
+    assert schtasks.json(shop)["healthy"]
+
+
+def test_a_new_year_needs_no_repair(schtasks, shop, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    shop.write("ondatra.toml", jobs(report=FAR))
+    sync(shop.layout, check_job, "schtasks")
+    next_year = time.time() + 366 * 86400
+    monkeypatch.setattr(time, "time", lambda: next_year)
+    assert sync(shop.layout, check_job)["unchanged"] == ["report"]

@@ -6,7 +6,7 @@ import time
 from datetime import datetime, timedelta
 
 from ondatra_sched.project.layout import path_hash
-from tests.schedule.machines import GATED_SOURCE, ended_runs, wait_until, write_program
+from tests.schedule.machines import FAR, GATED_SOURCE, ended_runs, wait_until, write_program
 from tests.support import PROGRAM, Folder
 
 
@@ -114,7 +114,7 @@ def test_each_problem_is_named_and_its_fix_works(systemd, shop, tmp_path):
     unit = systemd.install(shop)["unit"]
     timer = systemd.home / ".config/systemd/user" / unit
     systemd.systemctl("disable", unit)
-    assert problem() == 'The unit was disabled or stopped. Run `ondatrasql schedule "0 0 1 1 *"`.'
+    assert problem() == f'The unit was disabled or stopped. Run `ondatrasql schedule "{FAR}"`.'
     assert systemd.install(shop)["healthy"]
 
     timer.write_text(timer.read_text().replace("00:00:00", "05:00:00"))
@@ -153,7 +153,7 @@ def test_the_unit_keeps_a_link_to_the_program(systemd, shop, tmp_path):
 
 
 def test_after_su_the_manager_is_still_found(systemd, shop):
-    assert systemd.json(shop, "@yearly", env={"XDG_RUNTIME_DIR": None})["backend"] == "systemd"
+    assert systemd.json(shop, FAR, env={"XDG_RUNTIME_DIR": None})["backend"] == "systemd"
 
 
 def test_a_tick_finds_a_renamed_project_and_not_its_copy(systemd, shop, tmp_path):
@@ -177,7 +177,7 @@ def test_a_typed_run_repairs_a_move_and_a_copy_is_told_what_to_run(systemd, shop
 
     copy = Folder(shutil.copytree(moved.root, tmp_path / "other disk"))
     shutil.rmtree(moved.root)
-    assert 'run `ondatrasql schedule "0 0 1 1 *"`' in systemd.json(copy, code=1)["problems"][0]
+    assert f'run `ondatrasql schedule "{FAR}"`' in systemd.json(copy, code=1)["problems"][0]
     assert systemd.install(copy)["path"] == str(copy.root)
 
 
@@ -192,7 +192,7 @@ def test_clones_and_namesakes(systemd, shop, tmp_path):
         assert f"another clone, {shop.root}" in systemd.schedule(clone, command, code=1).stderr
     assert "is still in" in systemd.schedule(None, "remove", project_id, code=1).stderr
     assert unit_files(systemd) == before
-    assert systemd.install(clone, "@yearly", "--force")["path"] == str(clone.root)
+    assert systemd.install(clone, FAR, "--force")["path"] == str(clone.root)
 
 
 def test_a_read_only_project_is_named_by_its_path(systemd, shop):
@@ -204,9 +204,9 @@ def test_a_read_only_project_is_named_by_its_path(systemd, shop):
 
 def test_changing_backend_leaves_one_schedule(systemd, shop):
     systemd.call("install", "-d", "/var/spool/cron/crontabs")
-    shop.write("ondatra.toml", '[jobs.report]\ncron = "@yearly"\nsql = "SELECT 1"\n')
+    shop.write("ondatra.toml", f'[jobs.report]\ncron = "{FAR}"\nsql = "SELECT 1"\n')
     systemd.schedule(shop, "sync")
-    systemd.schedule(shop, "@yearly", "--backend", "crontab")
+    systemd.schedule(shop, FAR, "--backend", "crontab")
     assert [one["backend"] for one in systemd.json(None, "list")] == ["crontab"] * 2
     assert unit_files(systemd) == {}
     systemd.install(shop)
