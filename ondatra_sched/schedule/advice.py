@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.environment import PLACEHOLDER, Environment
@@ -9,6 +10,7 @@ from ondatra_sched.project.layout import SETTINGS_FILE, Layout
 from ondatra_sched.project.sources import find_sources
 from ondatra_sched.project.text import read_text
 from ondatra_sched.schedule.backend import Backend
+from ondatra_sched.schedule.programs import call
 from ondatra_sched.schedule.zones import shell_zone
 
 _IN_PYTHON = re.compile(r"""\b(?:environ\s*\[|(?:environ\.get|getenv)\s*\()\s*["'](\w+)["']""")
@@ -34,9 +36,19 @@ def advice(layout: Layout, backend: Backend) -> list[str]:
             f"The program {program} lies inside the project, so moving the project would break the "
             "schedule. To avoid that, install ondatra-sched with pipx."
         )
+    if not _starts_without_the_shell():
+        notes.append(
+            f"Runs will fail: {sys.executable} finds ondatra-sched, or a package that it needs, only through "
+            "this shell's PYTHONPATH. Install it with pip or pipx, and schedule again."
+        )
     if layout.read_only and os.environ.get("XDG_STATE_HOME"):
         notes.append("Scheduled runs may lack this shell's XDG_STATE_HOME, and keep their tables elsewhere.")
     return notes
+
+
+def _starts_without_the_shell() -> bool:
+    probe = "from importlib.util import find_spec as find; assert find('ondatra_sched') and find('duckdb')"
+    return call([sys.executable, "-E", "-P", "-c", probe]).code == 0
 
 
 def _shell_only(layout: Layout) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from ondatra_sched.errors import OndatraError
+from ondatra_sched.project.settings import PIPELINE
 from ondatra_sched.project.stamps import stamp
 from ondatra_sched.schedule import memory
 from ondatra_sched.schedule.backend import Backend
@@ -30,7 +31,9 @@ def change(
     held = {(entry.backend, entry.unit.job) for entry in wanted}
     gone = [e for e in installed.entries if e.unit.job in replaced and (e.backend, e.unit.job) not in held]
 
-    notes = save_id(layout, installed.project_id) if wanted else []
+    # On a branch that lacks the id, a sync that wrote it would keep git from switching back.
+    is_install = bool(put) and (PIPELINE in named or not installed.entries)
+    notes = save_id(layout, installed.project_id) if is_install else []
     try:
         swap(installed.backends, installed.entries, [e for e in wanted if e not in installed.entries], gone)
     except BaseException:

@@ -5,7 +5,7 @@ import sys
 import time
 
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.project.layout import Layout
+from ondatra_sched.project.layout import ID_FILE, Layout
 from ondatra_sched.project.settings import PIPELINE
 from ondatra_sched.project.stamps import stamp
 from ondatra_sched.schedule import memory
@@ -108,7 +108,7 @@ class Firing:
 
     def find_project(self) -> Layout:
         """After a rename within the same parent, this repairs the units and adds to `notes`."""
-        if inode_of(self._root) == self._inode:
+        if inode_of(self._root) == self._inode and self._has_no_other_id():  # inodes are used again
             self.layout = Layout(self._root)
             return self.layout
         from ondatra_sched.schedule.moving import find_again, try_to_follow
@@ -188,6 +188,13 @@ class Firing:
         if self.backend != "schtasks":
             memory.keep(self.layout, memory.OVERRAN + self.job, (int(now // 60), is_served))
         return False
+
+    def _has_no_other_id(self) -> bool:
+        try:
+            with open(os.path.join(self._root, ID_FILE), "rb") as file:
+                return file.read().strip() == self._project_id.encode()
+        except OSError:
+            return True
 
     def _take_request(self) -> bool:
         return memory.forget(self.layout, memory.REQUEST + self.job)

@@ -74,6 +74,14 @@ def test_a_sibling_that_took_over_the_inode_is_not_the_project(shop, tmp_path):
     assert not (shop.root / "warehouse.duckdb").exists()
 
 
+@pytest.mark.parametrize(("content", "runs"), [("00c0ffee\n", False), ("<<<<<<< HEAD\n", True)])
+def test_another_project_in_the_same_folder_is_not_run_but_one_with_a_damaged_id_is(shop, content, runs):
+    shop.write(".ondatra/project-id", content)
+    argv = firing_argv("crontab", "3f2a91b4", shop.root.stat().st_ino, str(shop.root), "pipeline")
+    done = shop.cli(*argv, env=NO_PROGRAMS)
+    assert (done.returncode == 0, (shop.root / "warehouse.duckdb").exists()) == (runs, runs)
+
+
 def test_only_the_installed_argv_is_a_firing():
     argv = firing_argv("systemd", "3f2a91b4", 7, "/srv/shop", "report")
     assert parse_firing(argv).job == "report"

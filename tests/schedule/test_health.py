@@ -2,8 +2,11 @@
 
 import os
 import pty
+import shutil
+import site
 import subprocess
 import time
+import venv
 
 import pytest
 
@@ -13,7 +16,7 @@ from ondatra_sched.schedule.install import install
 from ondatra_sched.schedule.status import job_states, status
 from tests.runs.ticks import open_gate, start, timer_argv
 from tests.schedule.machines import GATED_SOURCE, wait_until
-from tests.support import PROGRAM
+from tests.support import PROGRAM, REPOSITORY
 
 
 @pytest.fixture(autouse=True)
@@ -85,6 +88,17 @@ def test_install_names_what_a_timer_will_lack(shop):
     assert "this shell's IN_SHELL, TOKEN. Put them in .env" in done.stderr
     assert "not TZ=Pacific/Chatham" in done.stderr
     assert "hunter22" not in done.stdout + done.stderr
+    assert "Runs will fail" not in done.stderr
+
+
+def test_install_says_that_a_timer_could_not_import_the_program(shop, tmp_path):
+    venv.create(tmp_path / "bare")
+    package = shutil.copytree(REPOSITORY / "ondatra_sched", tmp_path / "target/ondatra_sched")
+    shutil.copytree(REPOSITORY / "templates", package / "templates")
+    argv = [tmp_path / "bare/bin/python", "-m", "ondatra_sched", "schedule", "@daily"]
+    env = {**os.environ, "PYTHONPATH": os.pathsep.join([str(package.parent), *site.getsitepackages()])}
+    done = subprocess.run(argv, cwd=shop.root, env=env, capture_output=True, text=True)
+    assert "only through this shell's PYTHONPATH" in done.stderr
 
 
 def test_a_tick_that_waits_for_its_turn_is_not_overdue(shop):

@@ -32,3 +32,10 @@ def test_denied_is_not_taken_for_absent_or_for_done(schtasks, shop):
         assert "Zugriff verweigert" in schtasks.schedule(shop, *arguments, code=1).stderr
     found = schtasks.json(shop)
     assert (found["cron"], found["run_count"]) == (FAR, 0)
+
+
+def test_a_job_may_be_renamed_in_case_alone(schtasks, shop):
+    for name in ("Report", "report"):
+        shop.write("ondatra.toml", f'[jobs.{name}]\ncron = "{FAR}"\nsql = "SELECT 1"\n')
+        schtasks.schedule(shop, "sync", "--backend", "schtasks")
+    assert [one["job"] for one in schtasks.json(None, "list")] == ["report"]

@@ -166,3 +166,15 @@ def test_a_new_year_needs_no_repair(schtasks, shop, tmp_path, monkeypatch):
     next_year = time.time() + 366 * 86400
     monkeypatch.setattr(time, "time", lambda: next_year)
     assert sync(shop.layout, check_job)["unchanged"] == ["report"]
+
+
+def test_a_sync_on_a_branch_without_the_id_does_not_write_it(schtasks, shop):
+    project_id = schtasks.install(shop)["project_id"]
+    os.unlink(shop.layout.id_file)
+    shop.write("ondatra.toml", jobs(report=FAR))
+    schtasks.schedule(shop, "run")
+    ended_runs(shop)
+    assert schtasks.json(shop, "--job", "report")["project_id"] == project_id
+    assert not os.path.exists(shop.layout.id_file)
+    schtasks.install(shop)
+    assert os.path.exists(shop.layout.id_file)

@@ -71,14 +71,14 @@ class Schtasks(Backend):
         return entries
 
     def apply(self, put: Sequence[Entry], drop: Sequence[Unit]) -> None:
+        for unit in drop:  # first, since a job renamed only in case keeps its task's name
+            self.insist(_schtasks("/delete", "/tn", unit.name, "/f"), _SEE_POLICY)
         for entry in put:
             with TemporaryDirectory() as folder:
                 path = os.path.join(folder, entry.files[0].path)
                 with open(path, "w", encoding="utf-16-le", newline="\r\n") as file:
                     file.write("\ufeff" + entry.files[0].content)
                 self.insist(_schtasks("/create", "/tn", entry.unit.name, "/xml", path, "/f"), _SEE_POLICY)
-        for unit in drop:
-            self.insist(_schtasks("/delete", "/tn", unit.name, "/f"), _SEE_POLICY)
 
     def start(self, unit: Unit) -> None:
         self.insist(_schtasks("/run", "/tn", unit.name), "Run `ondatrasql schedule`, which names the fix.")

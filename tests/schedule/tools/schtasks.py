@@ -34,7 +34,8 @@ if refusal.exists():
 if verb == "/query" and "/tn" not in options:
     names = ["Microsoft\\Windows\\Überprüfung", *os.listdir(TASKS)]
     show("".join(f'"\\{name}","08.04.2027 14:05:00","Bereit"\r\n' for name in names for _trigger in range(2)))
-task = TASKS / value("/tn")
+alike = (path for path in TASKS.iterdir() if path.name.lower() == value("/tn").lower())
+task = next(alike, TASKS / value("/tn"))
 if verb == "/create":
     data = Path(value("/xml")).read_bytes()
     if not data.startswith("\ufeff<?xml".encode("utf-16-le")) or (task.exists() and "/f" not in options):
