@@ -117,11 +117,14 @@ class Tick(Runner):
         from ondatra_sched.jobs.check import check_job
         from ondatra_sched.schedule.sync import sync_after_save
 
-        is_watcher = self._firing.is_watcher
-        is_synced = sync_after_save(self.layout, check_job, self.transcript.note, is_watcher=is_watcher)
+        firing = self._firing
+        keeps_trying = firing.is_watcher and not firing.is_second_look
+        is_synced = sync_after_save(self.layout, check_job, self.transcript.note, keeps_trying=keeps_trying)
+        if firing.is_watcher:
+            firing.look_again_later()
+            return False
         # This very job may be one that the file no longer has.
-        is_dropped = is_synced and self.job != PIPELINE and self.job not in self._best_settings().jobs
-        return not (is_watcher or is_dropped)
+        return not is_synced or self.job == PIPELINE or self.job in self._best_settings().jobs
 
     def _best_settings(self) -> Settings:
         try:

@@ -57,10 +57,32 @@ jobs:
           ondatrasql verify
           ondatrasql schedule
 
-      - name: A run started while suspended outlives the removal
+      - name: A run started while suspended is ended by force, and tried again
         working-directory: ${{ env.SHOP }}
         run: |
           ondatrasql schedule suspend --json | jq -e '.status == "suspended" and .healthy'
+          printf 'timeout = "20s"\nretries = 1\n' >ondatra.toml
+          cat >models/stubborn.py <<'EOF'
+          import os, time
+
+          def fetch(state):
+              is_first = not os.path.exists("begun")
+              open("begun", "w").close()
+              while is_first:
+                  try:
+                      time.sleep(9)
+                  except BaseException:
+                      pass
+              yield {"n": 1}
+          EOF
+          ondatrasql schedule run
+          sleep 60
+          ondatrasql history --json | jq -e 'any(.attempt == 2 and .status == "ok")'
+          rm ondatra.toml
+
+      - name: A run outlives the removal
+        working-directory: ${{ env.SHOP }}
+        run: |
           printf 'import time\n\ndef fetch(state):\n    time.sleep(40)\n    yield {"n": 1}\n' >models/slow.py
           ondatrasql schedule run
           sleep 10

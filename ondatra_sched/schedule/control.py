@@ -142,7 +142,8 @@ def _drop(backends: Backends, entries: list[Entry], job: str | None) -> Json:
 
 def _is_taken_up(layout: Layout, job: str) -> bool:
     deadline = time.monotonic() + _HANDOVER_SECONDS
-    while memory.recall(layout, memory.REQUEST + job) and not is_running(layout, job):
+    request = memory.path_of(layout, memory.REQUEST + job)  # not opened: Windows could not delete it then
+    while os.path.exists(request) and not is_running(layout, job):
         if time.monotonic() > deadline:
             return has_tick(layout, job)  # between retries, say; it looks for requests before it exits
         time.sleep(0.01)

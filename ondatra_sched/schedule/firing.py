@@ -13,7 +13,8 @@ from ondatra_sched.schedule import memory
 FORMAT = 1  # of installed units, their argv included
 WATCHER = ""  # stands where a job's name would
 MAX_LAUNCHD_LOG_BYTES = 1024 * 1024
-_HANDOVER = "ONDATRA_HANDOVER"  # a variable: "trigger attempt", from a process to the one that replaces it
+SETTLE_SECONDS = 2.0  # for which a saved ondatra.toml must be unchanged
+_HANDOVER = "ONDATRA_HANDOVER"  # a variable: "trigger attempt", from a process to the one that follows it
 
 
 def firing_argv(
@@ -80,6 +81,7 @@ class Firing:
         self.trigger, attempt = os.environ.pop(_HANDOVER, "schedule 1").split()
         self.attempt = int(attempt)
         self._is_handed_over = (self.trigger, self.attempt) != ("schedule", 1)
+        self.is_second_look = self.is_watcher and self._is_handed_over
         self._environment = os.environ.copy()  # a source may change it
         self.is_served = False  # by a run that began after its slot
         self.notes: list[str] = []
@@ -96,6 +98,9 @@ class Firing:
 
         Returns the worker's exit code in the parent, and None in the process that is to do the work.
         """
+        if self.is_second_look:  # detached already; by now the watcher has gone, and the OS watches again
+            time.sleep(SETTLE_SECONDS)
+            return None
         if sys.platform == "win32" or self.backend != "launchd":
             return None
         self._bound_launchd_log()
@@ -164,13 +169,24 @@ class Firing:
 
     def start_afresh(self, trigger: str, attempt: int) -> None:
         """Replaces this process, stuck work and all. On Windows it returns, and the caller must exit."""
-        argv = [sys.executable, *sys.orig_argv[1:]]
-        environment = {**self._environment, _HANDOVER: f"{trigger} {attempt}"}
-        if self.backend != "schtasks":
-            os.execve(sys.executable, argv, environment)
+        if self.backend == "schtasks":
+            self._spawn_successor(trigger, attempt)  # it waits in the queue until this one is gone
+        else:
+            os.execve(sys.executable, *self._successor(trigger, attempt))
+
+    def look_again_later(self) -> None:
+        """The OS does not watch while the watcher runs, so it would miss a save made as this one exits."""
+        if not self.is_second_look:
+            self._spawn_successor("queued", 1)
+
+    def _successor(self, trigger: str, attempt: int) -> "tuple[list[str], dict[str, str]]":
+        """Its argv and environment."""
+        return [sys.executable, *sys.orig_argv[1:]], {**self._environment, _HANDOVER: f"{trigger} {attempt}"}
+
+    def _spawn_successor(self, trigger: str, attempt: int) -> None:
         from ondatra_sched.schedule.programs import spawn
 
-        spawn(argv, environment, os.path.expanduser("~"))  # it waits in the queue until this one is gone
+        spawn(*self._successor(trigger, attempt), os.path.expanduser("~"))
 
     def _is_owed_a_slot(self) -> bool:
         """Task Scheduler drops a slot that comes in mid-run. The others may fire for it after our exit."""

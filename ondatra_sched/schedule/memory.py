@@ -44,6 +44,7 @@ def keep(
 ) -> None:
     from ondatra_sched.project.atomic import write_atomically
 
+    os.stat(layout.root)  # a project that was moved meanwhile is not made anew
     layout.make_state_dir()
     write_atomically(path_of(layout, name), marshal.dumps(value))
 

@@ -14,14 +14,13 @@ from ondatra_sched.project.stamps import stamp
 from ondatra_sched.schedule import memory
 from ondatra_sched.schedule.backend import Backend
 from ondatra_sched.schedule.change import change
-from ondatra_sched.schedule.firing import WATCHER, sync_is_due
+from ondatra_sched.schedule.firing import SETTLE_SECONDS, WATCHER, sync_is_due
 from ondatra_sched.schedule.installed import Installed, changing
 from ondatra_sched.schedule.unit import Entry
 
 CheckJob = Callable[[Settings, Job], object]  # raises an OndatraError for a job that cannot run
 Note = Callable[[str], None]
 
-SETTLE_SECONDS = 2.0
 CHANGES = ("added", "rescheduled", "repaired", "removed")
 _LONGEST_WAIT_SECONDS = 60.0
 _WATCHER_PAUSES = (2, 2, 4, 4, 8, 10, 15, 15)  # seconds between tries; after these, it is up to the ticks
@@ -49,12 +48,12 @@ def sync(
     return {**plan.summary, "dry_run": False, "notes": notes}
 
 
-def sync_after_save(layout: Layout, check_job: CheckJob, note: Note, *, is_watcher: bool) -> bool:
+def sync_after_save(layout: Layout, check_job: CheckJob, note: Note, *, keeps_trying: bool) -> bool:
     """A tick tries once; the watcher goes on for a minute, since a script may be saved after the file.
 
     Returns whether it went well.
     """
-    for pause in (*(_WATCHER_PAUSES if is_watcher else ()), 0):
+    for pause in (*(_WATCHER_PAUSES if keeps_trying else ()), 0):
         known = memory.recall_pair(layout, memory.SYNCED)
         try:
             _sync_saves(layout, check_job, note)
@@ -80,6 +79,8 @@ def _is_due_after(layout: Layout, pause: float) -> bool:
 def _sync_saves(layout: Layout, check_job: CheckJob, note: Note) -> None:
     deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
     while sync_is_due(layout) and _has_settled(layout, deadline):  # a save in mid-sync starts no watcher
+        if not os.path.isdir(layout.root):  # moved or deleted meanwhile, and the lock would make it anew
+            break
         with changing(layout) as installed:
             if not sync_is_due(layout) or not installed.jobs or installed.other_home():
                 break

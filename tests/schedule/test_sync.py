@@ -2,10 +2,11 @@
 
 import os
 import time
+from pathlib import Path
 
 from ondatra_sched.jobs.check import check_job
+from ondatra_sched.schedule import sync
 from ondatra_sched.schedule.firing import sync_is_due
-from ondatra_sched.schedule.sync import sync
 from tests.schedule.machines import FAR, FAR_TOO, ended_runs, wait_until, write_program
 
 
@@ -18,10 +19,6 @@ def timers(systemd):
     return sorted(line.split(".")[0].split("-", 2)[2] for line in lines)
 
 
-def unit_names(systemd):
-    return [name for _, _, names in os.walk(systemd.home) for name in names if "ondatrasql-" in name]
-
-
 def test_saving_the_file_is_enough(systemd, shop):
     systemd.install(shop)
     settings = shop.root / "ondatra.toml"
@@ -30,22 +27,41 @@ def test_saving_the_file_is_enough(systemd, shop):
         time.sleep(0.1)
     wait_until(lambda: timers(systemd) == ["job11"])
 
-    def save(text):
-        """systemd does not watch while the watcher exits, which would leave this save to a tick."""
-        wait_until(lambda: "waiting" in systemd.systemctl("list-units", "--no-legend", "ondatrasql-*.path"))
-        settings.unlink() if text is None else settings.write_text(text)
+    def is_refused_with(words):
+        wait_until(lambda: words in shop.cli("logs").stdout)
+        return "ondatra.toml was not applied" in systemd.schedule(shop, code=1).stdout
 
-    for text, said in (("[jobs.half\n", "were not synced"), (None, "ondatra.toml is missing")):
-        save(text)
-        wait_until(lambda said=said: said in shop.cli("logs").stdout)
-        assert "ondatra.toml was not applied" in systemd.schedule(shop, code=1).stdout
+    settings.write_text("[jobs.half\n")
+    assert is_refused_with("were not synced")
+    settings.unlink()
+    assert is_refused_with("ondatra.toml is missing")
     assert timers(systemd) == ["job11"]
 
-    save(jobs(other=FAR))
+    settings.write_text(jobs(other=FAR))
     wait_until(lambda: timers(systemd) == ["other"])
     systemd.schedule(shop, "remove")
-    save("")
-    wait_until(lambda: not unit_names(systemd))
+    settings.write_text("")
+    wait_until(lambda: not list(systemd.home.rglob("*ondatrasql-*")))
+
+
+def test_a_save_made_as_the_watcher_exits_is_seen(systemd, shop):
+    systemd.install(shop)
+    shop.write("ondatra.toml", jobs(first=FAR))
+    wait_until(
+        lambda: "added job first" in "".join(map(Path.read_text, shop.root.rglob("*.log"))), pause=0.001
+    )
+    time.sleep(0.005)  # aims at the gap; any other moment must do as well
+    shop.write("ondatra.toml", jobs(second=FAR))
+    wait_until(lambda: timers(systemd) == ["second"])
+
+
+def test_a_project_that_moves_while_a_save_settles_is_not_made_anew(launchd, shop, tmp_path, monkeypatch):
+    launchd.install(shop)
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    shop.write("ondatra.toml", jobs(report=FAR))
+    monkeypatch.setattr(sync, "_has_settled", lambda *_: shop.root.rename(tmp_path / "store"))
+    sync.sync_after_save(shop.layout, check_job, print, keeps_trying=True)
+    assert not shop.root.exists()
 
 
 def test_sync_says_what_it_does_and_marks_outlive_the_entry(systemd, shop):
@@ -162,10 +178,10 @@ def test_a_bad_save_shows_before_any_tick(schtasks, shop):
 def test_a_new_year_needs_no_repair(schtasks, shop, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     shop.write("ondatra.toml", jobs(report=FAR))
-    sync(shop.layout, check_job, "schtasks")
+    sync.sync(shop.layout, check_job, "schtasks")
     next_year = time.time() + 366 * 86400
     monkeypatch.setattr(time, "time", lambda: next_year)
-    assert sync(shop.layout, check_job)["unchanged"] == ["report"]
+    assert sync.sync(shop.layout, check_job)["unchanged"] == ["report"]
 
 
 def test_a_sync_on_a_branch_without_the_id_does_not_write_it(schtasks, shop):

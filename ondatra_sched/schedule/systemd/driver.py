@@ -39,6 +39,7 @@ class Systemd(Backend):
             "systemd/job.service",
             title=literal(title).replace("\\", "/"),  # a last backslash would join the next line
             record=record,
+            is_watcher=unit.job == WATCHER,
             command=command_line(unit.argv(self.name)),
         )
         if unit.job == WATCHER:
