@@ -13,8 +13,9 @@ import pytest
 from ondatra_sched.runs.lock import warehouse_lock
 from ondatra_sched.schedule import control
 from ondatra_sched.schedule.install import install
+from ondatra_sched.schedule.installed import Installed
 from ondatra_sched.schedule.status import job_states, status
-from tests.runs.ticks import open_gate, start, timer_argv
+from tests.runs.ticks import open_gate, start
 from tests.schedule.machines import GATED_SOURCE, wait_until
 from tests.support import PROGRAM, REPOSITORY
 
@@ -104,7 +105,8 @@ def test_install_says_that_a_timer_could_not_import_the_program(shop, tmp_path):
 def test_a_tick_that_waits_for_its_turn_is_not_overdue(shop):
     with warehouse_lock(shop.layout) as turn:
         turn.acquire()
-        tick = start(shop, *timer_argv(shop))
+        unit = Installed(shop.layout).jobs["pipeline"].unit
+        tick = start(shop, *unit._replace(program=()).argv("schtasks"))
         assert "waiting" in tick.stderr.readline()
         assert problems(shop, later=600) == []
     assert open_gate(shop, tick) == [0]
