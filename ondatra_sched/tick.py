@@ -4,6 +4,7 @@ import time
 
 from ondatra_sched import TYPE_CHECKING
 from ondatra_sched.errors import OndatraError
+from ondatra_sched.project.layout import is_root
 from ondatra_sched.project.settings import DEFAULT_TIMEOUT, PIPELINE, Settings
 from ondatra_sched.runner import Runner
 from ondatra_sched.runs.history_file import INTERRUPTED, KILLED, OK, QUEUED, SKIPPED
@@ -32,6 +33,7 @@ class Tick(Runner):
         self._attempt = firing.attempt
         super().__init__(firing.find_project(), firing.job or PIPELINE, outlet, None, exit_now)
         self._queue = Queue(self.layout, self.job)
+        self._was_there = is_root(self.layout.root)
 
     def serve(self) -> int:
         """All that one start by the OS does. Returns the exit code."""
@@ -57,6 +59,7 @@ class Tick(Runner):
                 if outcome.status == INTERRUPTED or not firing.is_owed_a_run() or not self._sync():
                     return outcome.exit_code
                 self._trigger, self._attempt = QUEUED, 1
+                self._follow_a_move()
         self.transcript.note("a run is queued already, and serves this trigger too")
         return 0
 
@@ -70,6 +73,7 @@ class Tick(Runner):
         return settings.policy_of(self.job).timeout
 
     def turn_has_come(self) -> None:
+        self._follow_a_move()
         self._queue.leave_waiting_room()
         self._firing.begin()
 
@@ -97,10 +101,17 @@ class Tick(Runner):
         while True:
             if self._attempt > 1:
                 time.sleep(_pause_after(self._attempt - 1))
+                self._follow_a_move()
             outcome = self.attempt()
             if outcome.status in (OK, INTERRUPTED) or not self._announce_retry():
                 return outcome
             self._attempt += 1
+
+    def _follow_a_move(self) -> None:
+        """After any wait. A run in the folder that the project has left would pass, having no models."""
+        if self._was_there and not is_root(self.layout.root) and self.exit_now:
+            self._firing.start_afresh(self._trigger, self._attempt)
+            self.exit_now(0)
 
     def _announce_retry(self) -> bool:
         """False if none is left."""

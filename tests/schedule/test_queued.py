@@ -4,12 +4,14 @@ import time
 
 import pytest
 
+from ondatra_sched.runs.lock import warehouse_lock
 from ondatra_sched.schedule import memory
 from ondatra_sched.schedule.firing import parse_firing
 from ondatra_sched.schedule.install import install
 from ondatra_sched.schedule.installed import Installed
 from tests.runs.ticks import open_gate, start, timer_argv
 from tests.schedule.machines import FAR, GATED_SOURCE, ended_runs, wait_until
+from tests.support import Folder
 
 STUBBORN_ONCE = """
 import os, time
@@ -96,3 +98,15 @@ def test_on_windows_a_new_process_takes_over_from_one_ended_by_force(shop, retri
     timed_out, after = ended_runs(shop, 2)
     assert (first.returncode, timed_out.status, after.status) == (1, "timeout", "ok")
     assert (after.trigger, after.attempt) == second
+
+
+@pytest.mark.parametrize("backend", ["systemd", "schtasks"])
+def test_a_tick_that_waits_follows_a_rename(shop, tmp_path, backend):
+    shop.write(".ondatra/project-id", "3f2a91b4")
+    with warehouse_lock(shop.layout) as turn:
+        turn.acquire()
+        tick = start(shop, *timer_argv(shop, backend=backend))
+        assert "waiting" in tick.stderr.readline()
+        renamed = Folder(shop.root.rename(tmp_path / "store"))
+    tick.communicate()
+    assert [(run.status, run.idle) for run in ended_runs(renamed)] == [("ok", False)]
