@@ -126,3 +126,9 @@ def test_a_file_replaced_during_the_read_skips_the_model(source, project, during
     assert "still being written" in source.load({"a.csv": "n\n1\n"}).reason
     source.run()
     assert source.rows == [(77,), (7,)]
+
+
+def test_a_growing_file_whose_last_line_ends_inside_quotes_skips_the_model(source, clock, write):
+    write("a.csv", 'n,text\n1,"one\n')
+    clock.writer = lambda: write("a.csv", "more\n")
+    assert "still being written" in source.load({}, "FROM 'a.csv'").reason

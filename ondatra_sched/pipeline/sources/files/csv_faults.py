@@ -26,9 +26,10 @@ class Fault(NamedTuple):
     cause: str
 
     @property
-    def is_only_untidy(self) -> bool:
-        """Mixed line ends, or a line of spaces."""
-        return self.record is None or (self.cause.startswith("Expected") and not self.text.strip())
+    def may_be_untidy(self) -> bool:
+        """Mixed line ends, which after a quote look like a value left open; or a line of spaces."""
+        is_blank = self.cause.startswith("Expected") and not self.text.strip()
+        return self.record is None or is_blank or "unterminated" in self.cause
 
 
 def fault_in(message: str) -> Fault | None:

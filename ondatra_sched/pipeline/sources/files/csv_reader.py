@@ -111,7 +111,7 @@ class CsvReader(TextReader):
         fault = fault_in(error.message)
         if not fault or not (piece := self.piece_at(fault.path, pieces)):
             return False
-        if fault.is_only_untidy and self._mend_copy(piece):
+        if fault.may_be_untidy and self._mend_copy(piece):
             return True
         if piece.file.is_growing and "unterminated" in fault.cause:
             raise still_writing(piece.file.path)  # its last line end is inside a quoted value
