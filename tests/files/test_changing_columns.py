@@ -43,3 +43,10 @@ def test_partitions_have_the_types_that_all_the_paths_give(source, project, endi
     project.append(f"d/k=a/x.{ending}", more)
     assert source.change() == (2, 0)
     assert project.rows("t") == [(1, "7"), (1, "a"), (2, "a")]
+
+
+def test_values_that_are_text_apart_can_be_amounts_together(source, project):
+    assert source.read("v\n(3.25)\n") == [("(3.25)",)]
+    project.append("a.csv", "7\n")
+    source.run()
+    assert source.rows == [(-3.25,), (7,)]

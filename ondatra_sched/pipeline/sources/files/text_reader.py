@@ -72,7 +72,11 @@ class TextReader(Reader):
         self._settle_doubts()
 
     def schema(self) -> object:
-        casts = [(key, self.chosen(key).parsed("v")) for key in self.leaves]
+        # Text of one form says nothing for another: all the files have to be tried on that.
+        readings = {key: self.chosen(key) for key in self.leaves}
+        casts = [
+            (key, one.parsed("v"), one.type == "VARCHAR" and one.pattern) for key, one in readings.items()
+        ]
         return [list(self.outputs()), casts, self.partitions]
 
     def chosen(self, key: str) -> Reading:
