@@ -22,6 +22,7 @@ from tests.files.samples import CLEAN, FIVES
         "id,v\n1,a\r\n2,b\n",
         'id,v\r\n"1","a"\n"2","b"\r\n',
         'id,v\n1,a\n2,"b"\r\n',
+        'id,v\r\n1,"a"\n2,"b"\n,\r\n',
         "id;v\n1;a\n2;b\n",
         "id\tv\n1\ta\n2\tb\n",
         "id|v\n1|a\n2|b\n",

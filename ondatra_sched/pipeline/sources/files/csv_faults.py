@@ -37,8 +37,8 @@ def fault_in(message: str) -> Fault | None:
     if not path:
         return None
     record = re.search(r"CSV Error on Line: (\d+)", message)
-    found = re.search(rf"Original Line: (.*?)\n((?:{_CAUSES})[^\n]*)", message, re.DOTALL)
-    text, cause = found.groups() if found else ("", message.splitlines()[0])
+    found = re.search(rf"(?:Original Line: (.*?))?\n((?:{_CAUSES})[^\n]*)", message, re.DOTALL)
+    text, cause = found.groups("") if found else ("", message.splitlines()[0])
     return Fault(path[1], record and int(record[1]), text.strip("\r\n"), cause)
 
 
