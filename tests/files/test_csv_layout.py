@@ -129,7 +129,13 @@ def test_periods_above_periods_are_a_row(source, content):
 
 @pytest.mark.parametrize(
     "content",
-    ["Staff list\nn,c\nx,y\n", "Staff,\n,\nn,c\nx,y\n", "Staff\n\nn;c\nx;y\n", "sep=;\nn;c\nx;y\n"],
+    [
+        "Staff list\nn,c\nx,y\n",
+        "Staff,\n,\nn,c\nx,y\n",
+        "Staff\n\nn;c\nx;y\n",
+        "sep=;\nn;c\nx;y\n",
+        "Staff list,\nAs of May,\nn,c\nx,y\n",
+    ],
 )
 def test_a_plain_title_above_columns_of_text_is_passed_over(source, content):
     assert source.read(content) == [("x", "y")]
@@ -143,7 +149,7 @@ def test_a_title_that_may_be_the_header_of_a_single_column_is_refused(source):
     assert source.read(content, ", delim = ','") == [("a|b|c",), ("x|y|z",)]
 
 
-@pytest.mark.parametrize("header", ["", "name;price, EUR\n"])
+@pytest.mark.parametrize("header", ["", "name;price, EUR\n", "Sales, 2024\nname;price\n"])
 def test_decimal_commas_are_not_taken_for_the_delimiter(source, header):
     assert source.read(f"{header}ann;1,5\nbob;2,5\n") == [("ann", 1.5), ("bob", 2.5)]
 

@@ -113,9 +113,9 @@ def _table(lines: list[str], dialect: Dialect, options: Options) -> Table | None
     # Above columns of text, with no gap between, the first row may as well be the header itself.
     if not is_padded and dialect.delim != ",":
         return titled._replace(may_be_one_column=True)
-    is_phrase = len(titles) == 1 and not re.fullmatch(r"\w+", table.top.cells[0])
+    are_phrases = not any(re.fullmatch(r"\w+", row.cells[0]) for row in titles if row.filled)
     is_prose = not is_padded and ", " in titled.top.text
-    return titled if (width > 2 or is_phrase) and not is_prose else table
+    return titled if (width > 2 or are_phrases) and not is_prose else table
 
 
 def _is_remark(row: Record, usual_width: int) -> bool:

@@ -36,7 +36,8 @@ class Table(NamedTuple):
         agreeing = sum(len(row.cells) == width for row in below) / len(below) if below else 1
         text = "".join(row.text for row in below or [self.top])
         splits_numbers = self.dialect.delim == "," and not re.search(r"(?<!\d),|,(?!\d)", text)
-        return width > 1, -self.skip if agreeing else -len(self.rows), agreeing, not splits_numbers, width
+        is_likely = agreeing == 1 if splits_numbers else agreeing > 0
+        return width > 1, -self.skip if is_likely else -len(self.rows), agreeing, not splits_numbers, width
 
 
 def cells_of(column: int, rows: list[Record]) -> list[str]:
