@@ -275,3 +275,9 @@ def test_an_edit_further_up_does_not_double_a_keyless_append(project, kind):
     for _ in range(2):
         assert "@unique_key" in project.run()["main.kept"].reason
     assert project.rows("kept") == [("a",), ("b",), ("c",)]
+
+
+def test_a_failure_names_the_value_that_made_a_column_text(project):
+    project.write("a.csv", "id,v\n1,5\n2,five\n3,4\n")
+    project.model("total", "SELECT sum(v) FROM 'a.csv'")
+    assert "a.csv has 'five'" in project.run()["main.total"].reason

@@ -53,6 +53,7 @@ class Run:
         state = workspace.store.get(model.key)
         if outcome.action == FAILED:
             self._failures[model.key] = model.name
+            outcome.reason = "\n".join([outcome.reason, *self._copy_notes])  # they may name the cause
         elif outcome.action == REBUILD and state.version == before.version and model.kind != "view":
             outcome.reason += "; the rows are the same"
         if outcome.action != SKIP or self._begun == model.key:
