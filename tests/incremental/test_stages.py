@@ -72,6 +72,7 @@ def test_a_view_can_be_the_stage(shop):
     "query",
     [
         f"{BY_SHOP} ORDER BY sum(amount) % 10, -latest.shop",
+        f"SELECT *, 1 FROM ({BY_SHOP}) ORDER BY 1 DESC",
         f"FROM ({BY_SHOP}) AS totals ORDER BY totals.shop DESC",
         f"{BY_SHOP} UNION ALL SELECT 3.5, -1 ORDER BY 1 DESC",
     ],

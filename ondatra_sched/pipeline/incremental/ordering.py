@@ -18,7 +18,8 @@ def order_by(scopes: Scopes, shape: Shape) -> str:
     names = [[column.name.lower()] for column in columns]
 
     def told(expression: Tree) -> Tree | None:
-        if expression["class"] == "STAR" or [*map(str.lower, expression.get("column_names", ()))] in names:
+        is_by_name = [*map(str.lower, expression.get("column_names", ()))] in names
+        if is_by_name or expression["class"] in ("STAR", "CONSTANT"):  # ALL, or a position
             return expression
         found = over_result(scope.resolved(expression), scope, columns)
         is_plain = (
