@@ -3,6 +3,7 @@
 On the idle path: whatever only real work needs is imported once there is some.
 """
 
+import sys
 import time
 
 from ondatra_sched import TYPE_CHECKING
@@ -61,6 +62,7 @@ class Runner:
         self.job = job
         self.request = request  # None for a plain run of everything
         self.exit_now = exit_now
+        self._outlet = outlet
         self.is_dry = bool(request and request.dry_run)
         self.transcript = Transcript(layout, job, outlet, by_os=self.by_os, logged=not self.is_dry)
         self.history = HistoryWriter(layout, self.transcript.note)
@@ -149,6 +151,10 @@ class Runner:
         from ondatra_sched.warehouse.interrupting import interrupt_queries
 
         def abandon(outcome: Outcome) -> None:
+            # A stuck source's output is taken until the very moment that a fresh process replaces this one.
+            sys.addaudithook(
+                lambda event, _: self._outlet.restore_descriptors() if event == "os.exec" else None
+            )
             try:
                 self.ended_by_force(self._close(recording, outcome))
             finally:
@@ -157,6 +163,8 @@ class Runner:
 
         settings = self.settings()
         self.may_owe_word = True
+        if self.exit_now:
+            self._outlet.leave_descriptors()
         supervisor = Supervisor(
             self.layout,
             self.transcript,

@@ -25,7 +25,6 @@ class ProgressOutlet(PlainOutlet):
 
     def __init__(self) -> None:
         super().__init__()
-        self._terminal = sys.stdout
         self._console: Console | None = None
         self._screen = allocate_lock()
         self._activity = ""
@@ -55,7 +54,7 @@ class ProgressOutlet(PlainOutlet):
         from rich.spinner import Spinner
         from rich.text import Text
 
-        console = Console(file=self._terminal)
+        console = Console(file=self._stdout)
         if console.is_dumb_terminal:
             return
         self._console = console

@@ -55,7 +55,7 @@ def run(
 
 @contextmanager
 def _stdout_kept_clear() -> Iterator[None]:
-    """A source may start a program, which would write into the JSON."""
+    """DuckDB prints too, if `config/` turns on its progress bar or its log."""
     stdout = os.dup(1)
     os.dup2(2, 1)
     try:

@@ -1,16 +1,22 @@
-"""Takes what users' code prints during a run, so that it reaches the log, and not `--json`'s stdout."""
+"""Takes what users' code prints, a line at a time, so that a secret written in pieces is seen whole."""
 
 import io
+import os
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
-from typing import Any
+from contextlib import ExitStack, closing, contextmanager, redirect_stderr, redirect_stdout
+from typing import Any, TextIO
 
-_LONGEST_LINE = 64 * 1024
+Hear = Callable[[str], None]
+
+_LONGEST_LINE = 1 << 20
 
 
-class _Lines(io.RawIOBase):
-    def __init__(self, hear: Callable[[str], None]) -> None:
-        self._hear = hear
+class _Lines(io.BufferedIOBase):
+    name = "<stderr>"
+
+    def __init__(self, hear: Hear) -> None:
+        self.hear = hear
         self._unfinished = b""
 
     def writable(self) -> bool:
@@ -24,27 +30,52 @@ class _Lines(io.RawIOBase):
         for line in lines:
             self._say(line)
         if len(self._unfinished) > _LONGEST_LINE:
-            self.finish()
+            self.close()
         return len(data)
 
-    def finish(self) -> None:
+    def close(self) -> None:
+        """It stays usable, since a logger may hold it from one source to the next."""
         line, self._unfinished = self._unfinished, b""
         if line:
             self._say(line)
 
     def _say(self, line: bytes) -> None:
         # A progress bar draws over itself; its last state is the one to keep.
-        self._hear(line.rstrip(b"\r").rpartition(b"\r")[2].decode(errors="replace"))
+        self.hear(line.rstrip(b"\r").rpartition(b"\r")[2].decode(errors="backslashreplace"))
 
 
 @contextmanager
-def hearing_prints(hear: Callable[[str], None]) -> Iterator[None]:
-    lines = _Lines(hear)
-    stream = io.TextIOWrapper(io.BufferedWriter(lines), "utf-8", "backslashreplace", line_buffering=True)
-    try:
+def hearing_prints(hear: Hear) -> Iterator[None]:
+    with closing(_Lines(hear)) as lines:
+        stream = io.TextIOWrapper(lines, "utf-8", "backslashreplace", newline="\n", write_through=True)
         with redirect_stdout(stream), redirect_stderr(stream):
             yield
-    finally:
-        if not stream.closed:
-            stream.flush()
-        lines.finish()
+
+
+@contextmanager
+def printing_without_secrets(redact: Callable[[str], str]) -> Iterator[None]:
+    """What this process and its children print goes to whoever hears prints already, or else to stderr."""
+    from ondatra_sched.runs.descriptors import hearing_descriptors
+
+    with ExitStack() as stack:
+        if isinstance(listener := getattr(sys.stderr, "buffer", None), _Lines):
+            from_python = from_others = listener.hear
+        else:
+            from_python, from_others = _writer(sys.stderr), _writer(stack.enter_context(_own_stderr()))
+        others = stack.enter_context(closing(_Lines(lambda line: from_others(redact(line)))))
+        stack.enter_context(hearing_descriptors(others.write))
+        stack.enter_context(hearing_prints(lambda line: from_python(redact(line))))
+        yield
+
+
+def _writer(stream: TextIO | None) -> Hear:
+    def write(line: str) -> None:
+        if stream:
+            print(line, file=stream, flush=True)
+
+    return write
+
+
+def _own_stderr() -> TextIO:
+    """`sys.stderr` may be any object, and may lead back to the descriptor that is being heard."""
+    return open(os.dup(2) if sys.__stderr__ else os.devnull, "w", errors="backslashreplace")

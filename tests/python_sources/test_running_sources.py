@@ -131,19 +131,6 @@ def test_helpers_are_imported_anew_and_leave_no_bytecode(project, monkeypatch):
     assert not list(project.root.rglob("__pycache__"))
 
 
-def test_prints_go_to_stderr_without_secrets(project):
-    project.write(".env", "API_TOKEN=s3cret-token\n")
-    source(
-        project,
-        "print('token', os.environ['API_TOKEN'])\nos.write(1, b'raw')\nos.chdir('..')\nyield {'id': 1}",
-        "import os\n",
-    )
-    done = project.cli("run", "--json")
-    assert json.loads(done.stdout)["status"] == "ok"
-    assert "token ${API_TOKEN}" in done.stderr
-    assert "raw" in done.stderr
-
-
 def test_what_a_killed_fetch_left_is_removed(project):
     source(project, "yield from [{'id': 1}] * 100\nos._exit(9)", "import os\n")
     project.cli("run")

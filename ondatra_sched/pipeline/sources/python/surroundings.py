@@ -1,18 +1,14 @@
 """What a source sees of this process while it runs. All of it is put back afterwards."""
 
-import io
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout
+from collections.abc import Iterator, Mapping
+from contextlib import chdir, contextmanager
 from importlib import invalidate_caches
 from pathlib import Path
-from typing import Any, TextIO
 
 from ondatra_sched.project.environment import Environment
-
-_STDOUT, _STDERR = 1, 2
-_MOST_WAITING_BYTES = 1 << 20
+from ondatra_sched.runs.printed import printing_without_secrets
 
 
 @contextmanager
@@ -23,7 +19,7 @@ def surroundings(path: str, environment: Environment) -> Iterator[None]:
         chdir(os.getcwd()),
         _variables(environment.from_file),
         _importable(folders),
-        _printing_to_stderr(environment.redact),
+        printing_without_secrets(environment.redact),
     ):
         yield
 
@@ -63,50 +59,3 @@ def _lies_in(module: object, folders: list[str]) -> bool:
     spec = getattr(module, "__spec__", None)
     places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
     return any(os.path.dirname(place) in folders for place in places)
-
-
-@contextmanager
-def _printing_to_stderr(redact: Callable[[str], str]) -> Iterator[None]:
-    """Stdout may be JSON. Child processes and C libraries write to its descriptor, so that moves too."""
-    sink = _Redacting(sys.stderr, redact)
-    stream = io.TextIOWrapper(sink, "utf-8", "backslashreplace", newline="\n", write_through=True)
-    sys.stdout.flush()
-    stdout = os.dup(_STDOUT)
-    os.dup2(_STDERR, _STDOUT)
-    try:
-        with redirect_stdout(stream), redirect_stderr(stream):
-            yield
-    finally:
-        sink.flush()
-        sys.stdout.flush()
-        os.dup2(stdout, _STDOUT)
-        os.close(stdout)
-
-
-class _Redacting(io.BufferedIOBase):
-    """Waits for the end of a line, so that a secret written in pieces is seen whole."""
-
-    name = "<stderr>"
-
-    def __init__(self, target: TextIO, redact: Callable[[str], str]) -> None:
-        self._target = target
-        self._redact = redact
-        self._waiting = bytearray()
-
-    def writable(self) -> bool:
-        return True
-
-    def fileno(self) -> int:
-        return _STDERR
-
-    def write(self, data: Any) -> int:
-        self._waiting += data
-        if self._waiting.endswith(b"\n") or len(self._waiting) > _MOST_WAITING_BYTES:
-            self.flush()
-        return len(data)
-
-    def flush(self) -> None:
-        waiting, self._waiting = self._waiting, bytearray()
-        if waiting:
-            self._target.write(self._redact(waiting.decode(errors="backslashreplace")))
-            self._target.flush()
