@@ -5,7 +5,11 @@ import re
 from datetime import datetime
 
 from ondatra_sched.errors import OndatraError
+from ondatra_sched.project.atomic import replace_no_less_private
 from ondatra_sched.project.settings import Job, Settings
+
+# On Windows a private folder would hand its access list on to the file.
+_DRAFT_MODE = 0o777 if os.name == "nt" else 0o700
 
 
 def output_path(settings: Settings, job: Job, now: datetime) -> str:
@@ -38,7 +42,7 @@ class Draft:
     def __enter__(self) -> "Draft":
         try:
             if self.path:  # now, so that no statement runs in vain
-                os.makedirs(self._folder, exist_ok=True)
+                os.makedirs(self._folder, _DRAFT_MODE, exist_ok=True)
         except OSError as error:
             raise unwritable(self._output, error) from error
         return self
@@ -57,7 +61,7 @@ class Draft:
                 f"The last query gave no result to save as {self._output}.", "End with a SELECT."
             )
         try:
-            os.replace(self.path, self._output)
+            replace_no_less_private(self.path, self._output)
         except OSError as error:
             raise unwritable(self._output, error) from error
 

@@ -22,12 +22,26 @@ class Replacing:
                 if self._durable:
                     with open(self._draft, "rb+") as file:
                         os.fsync(file.fileno())
-                os.replace(self._draft, self._path)
+                replace_no_less_private(self._draft, self._path)
         finally:
             if os.path.exists(self._draft):
                 os.unlink(self._draft)
 
 
-def write_atomically(path: str, content: bytes, *, durable: bool = True) -> None:
-    with Replacing(path, durable=durable) as draft, open(draft, "wb") as file:
+def write_atomically(path: str, content: bytes, *, durable: bool = True, private: bool = False) -> None:
+    """Only this user may read a `private` file, from its first byte on."""
+    mode = 0o600 if private else 0o666
+    with (
+        Replacing(path, durable=durable) as draft,
+        open(draft, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file,
+    ):
         file.write(content)
+
+
+def replace_no_less_private(draft: str, path: str) -> None:
+    """Whoever was kept from reading the old file is kept from the new one."""
+    try:  # noqa: SIM105 (contextlib is too slow to import here)
+        os.chmod(draft, os.stat(draft).st_mode & (os.stat(path).st_mode | 0o700) & 0o777)
+    except OSError:
+        pass  # there is no old file, or its disk has no modes
+    os.replace(draft, path)

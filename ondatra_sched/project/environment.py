@@ -3,7 +3,8 @@
 import os
 import re
 from collections.abc import Callable, Mapping
-from urllib.parse import quote
+from functools import lru_cache
+from urllib.parse import quote, quote_plus, unquote
 
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.layout import Layout
@@ -21,6 +22,7 @@ _ENTRY = re.compile(
 _ESCAPES = {"n": "\n", '"': '"', "\\": "\\"}
 _SECRET_NAME = re.compile(r"PASS|PWD|SECRET|TOKEN|KEY|CREDENTIAL|AUTH|DSN|URL|URI|HOOK", re.IGNORECASE)
 _URL_SO_FAR = re.compile(r"[A-Za-z][\w+.-]*://\S*$")
+_PASSWORD_IN_URL = re.compile(r"://[^:/@\s]*:([^/\s]+)@")
 # Shorter values would blank out line numbers and ordinary words.
 _SHORTEST_SECRET = 4
 
@@ -69,15 +71,38 @@ class Environment:
         names = self.used | set(self.from_file) | set(filter(_SECRET_NAME.search, self.shell))
         spellings = dict.fromkeys(self._hidden, "***")
         for name in names - {"PWD", "OLDPWD"}:
-            value = self.get(name) or ""
-            named_secret = bool(_SECRET_NAME.search(name))
-            if len(value) >= (_SHORTEST_SECRET if named_secret else 2 * _SHORTEST_SECRET):
-                for spelling in (value, quote(value, safe=""), value.replace("'", "''"), repr(value)[1:-1]):
-                    spellings[spelling] = f"${{{name}}}"
+            shortest = _SHORTEST_SECRET if _SECRET_NAME.search(name) else 2 * _SHORTEST_SECRET
+            for value in (self.shell.get(name, ""), self.from_file.get(name, "")):
+                if len(value) >= shortest:
+                    spellings.update(dict.fromkeys(_spellings(value), f"${{{name}}}"))
         if not spellings:
             return text
         pattern = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True)))
         return re.sub(pattern, lambda found: spellings[found[0]], text)
+
+
+@lru_cache(256)
+def _spellings(value: str) -> frozenset[str]:
+    """With the parts that give it away: output is redacted line by line, and a URL's password shows alone."""
+    from json import dumps
+
+    parts = {
+        value,
+        *(line.strip() for line in value.split("\n") if len(line.strip()) >= 2 * _SHORTEST_SECRET),
+    }
+    if (login := _PASSWORD_IN_URL.search(value)) and len(login[1]) >= _SHORTEST_SECRET:
+        parts |= {login[1], unquote(login[1])}
+    return frozenset(
+        spelling
+        for part in parts
+        for spelling in (
+            part,
+            part.replace("'", "''"),
+            repr(part)[1:-1],
+            dumps(part)[1:-1],
+            *(encode(part, safe="", errors="replace") for encode in (quote, quote_plus)),
+        )
+    )
 
 
 def parse_dotenv(text: str, *, strict: bool = True) -> dict[str, str]:

@@ -81,7 +81,9 @@ class Watch:
         }
         try:
             self._layout.make_state_dir()
-            write_atomically(self._layout.state_file(_FILE), _sealed(marshal.dumps(content)), durable=False)
+            # A path may be made from a secret, and a short secret can be guessed from its digest.
+            sealed = _sealed(marshal.dumps(content))
+            write_atomically(self._layout.state_file(_FILE), sealed, durable=False, private=True)
         except OSError:
             return forget(self._layout)
 
@@ -106,9 +108,8 @@ def idle_report(layout: Layout, database: str) -> "tuple[list[ModelResult], list
     for path, taken in saved["stamps"].items():
         if stamp(path if is_absolute(path) else root + path) != taken:
             return None
-    return [ModelResult(name, SKIP, why, warnings=warned) for name, why, warned in saved["skips"]], saved[
-        "notes"
-    ]
+    skips = [ModelResult(name, SKIP, why, warnings=warned) for name, why, warned in saved["skips"]]
+    return skips, saved["notes"]
 
 
 def warehouse_left_as(layout: Layout, database: str) -> object:

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from ondatra_sched.errors import OndatraError
@@ -45,3 +47,32 @@ def test_a_value_in_a_url_is_encoded_and_redacted_in_either_form(project):
     url = found.expand("postgresql://u:${PASSWORD}@h", "x")
     assert url == "postgresql://u:p%40ss%2Fw%3Ard@h"
     assert found.redact(f"{url} p@ss/w:rd") == "postgresql://u:${PASSWORD}@h ${PASSWORD}"
+
+
+@pytest.mark.parametrize(
+    ("value", "shown"),
+    [
+        ("'-----BEGIN-----\nMIIEvQIBADAN\n-----END-----'", "MIIEvQIBADAN"),
+        ("postgresql://me:s3cr%40t@host/db", "s3cr@t"),
+        ("two wörds", "two+w%C3%B6rds"),
+        ("two wörds", "two w\\u00f6rds"),
+    ],
+)
+def test_a_secret_is_known_by_its_lines_its_password_and_its_spellings(project, value, shown):
+    assert environment(project, f"A={value}", A="overridden").redact(f"<{shown}>") == "<${A}>"
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows has no such modes")
+def test_no_file_that_others_may_read_holds_a_secret(project):
+    project.write(".env", "SHARE_TOKEN=hunter2hunter2")
+    project.write("config/v.sql", "SET VARIABLE share = '${SHARE_TOKEN}'")
+    project.write("hunter2hunter2/a.csv", "n\n1\n")
+    project.model("a", "FROM read_csv(getvariable('share') || '/a.csv')")
+    project.cli("run")
+    project.append("hunter2hunter2/a.csv", "2\n")
+    project.cli("run")
+    project.model("b", "FROM a")
+    assert project.cli("run").returncode == 0
+    files = [path for path in (project.root / ".ondatra").rglob("*") if path.is_file()]
+    modes = {path.name: path.stat().st_mode & 0o777 for path in files if b"hunter2" in path.read_bytes()}
+    assert modes == {"facts": 0o600, "snapshot": 0o600}

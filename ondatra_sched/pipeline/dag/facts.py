@@ -75,10 +75,9 @@ class FactsCache:
 
     def save(self) -> None:
         if self._wanted.keys() != self._saved.keys():
-            with suppress(OSError):
-                write_atomically(
-                    self._path, json.dumps({self._context: self._wanted}).encode(), durable=False
-                )
+            content = json.dumps({self._context: self._wanted}).encode()
+            with suppress(OSError):  # a reader's path or option may come from a variable that is a secret
+                write_atomically(self._path, content, durable=False, private=True)
 
 
 def _file_read(scan: list[Any], place: list[Any] | None) -> FileRead:
