@@ -4,8 +4,9 @@ import time
 from collections.abc import Callable
 
 from ondatra_sched.jobs.check import check_job, prepared
+from ondatra_sched.jobs.connections import Database
 from ondatra_sched.jobs.output import Draft
-from ondatra_sched.jobs.script import Result, Script
+from ondatra_sched.jobs.script import Result, Script, Statement
 from ondatra_sched.project.settings import Job, Settings
 from ondatra_sched.runs.console import counted
 from ondatra_sched.runs.history_file import OK
@@ -17,23 +18,28 @@ _MOST_COLUMNS = 20
 
 
 def run_job(settings: Settings, job: Job, transcript: Transcript) -> Outcome:
-    """Call it holding the job's turn. The output is in place just before the commit, so no row is lost."""
+    """Call it holding the job's turn. The output is in place before any commit, so no row is lost."""
     done = []
     with prepared(settings, job) as (script, database, statements, output, environment):
         if len(statements) > 1 and not job.transaction:  # a late mistake could not be rolled back
             database.check(statements, transaction=False)
-        last_result = next((statement for statement in reversed(statements) if statement.gives_rows), None)
+        last_result = next((s for s in reversed(statements) if s.gives_rows), None) if output else None
         with (
             Draft(output, job.name) as draft,
             database.opened(
                 lambda text: transcript.note(environment.redact(text)), transaction=job.transaction
             ),
         ):
+            is_begun = False
             for statement in statements:
                 where = script.where(statement.line)
                 transcript.started(where, statement.verb)
                 began = time.monotonic()
-                result = database.execute(statement, job.args, draft.path if statement is last_result else "")
+                if statement is last_result and not job.transaction:
+                    result = _save_at_once(database, statement, job, draft, is_begun)
+                else:
+                    result = database.execute(statement, job.args, draft.path * (statement is last_result))
+                is_begun = statement.leaves_begun(is_begun)
                 seconds = time.monotonic() - began
                 rows = "ok" if result.rows is None else counted(result.rows, "row")
                 table = _table(result, environment.redact)
@@ -43,7 +49,8 @@ def run_job(settings: Settings, job: Job, transcript: Transcript) -> Outcome:
                 done.append(
                     {"where": where, "verb": statement.verb, "rows": result.rows, "ms": round(seconds * 1000)}
                 )
-            draft.publish()
+            if job.transaction:
+                draft.publish()
     saved = settings.layout.relative(output) if output else None
     if saved:
         transcript.line(f"saved {saved}")
@@ -60,6 +67,21 @@ def rehearse_job(settings: Settings, job: Job, transcript: Transcript) -> Outcom
     outcome = Outcome(OK)
     outcome.details = {"statements": planned}
     return outcome
+
+
+def _save_at_once(database: Database, statement: Statement, job: Job, draft: Draft, is_begun: bool) -> Result:
+    """Where statements commit one by one, the file may soon be all that is left of its rows."""
+
+    def control(word: str) -> None:
+        # A procedure may commit or checkpoint, which it cannot inside a transaction.
+        if not is_begun and statement.verb not in ("CALL", "PRAGMA"):
+            database.execute(Statement(word, statement.line, (word,), ()), (), "")
+
+    control("BEGIN")
+    result = database.execute(statement, job.args, draft.path)
+    draft.publish()
+    control("COMMIT")
+    return result
 
 
 def _table(result: Result, redact: Callable[[str], str]) -> list[str]:

@@ -35,6 +35,16 @@ class Statement(NamedTuple):
     def gives_rows(self) -> bool:
         return self.verb in _QUERIES | _REPORTS or (self.verb in _CHANGES and "RETURNING" in self.words)
 
+    @property
+    def controls_transaction(self) -> bool:
+        return self.verb in _BEGINS | _ENDS and "TO" not in self.words
+
+    def leaves_begun(self, was_begun: bool) -> bool:
+        """Whether a transaction of the script's own is open after it."""
+        if not self.controls_transaction:
+            return was_begun
+        return self.verb in _BEGINS or self.words[-2:] == ("AND", "CHAIN")
+
 
 class Result(NamedTuple):
     rows: int | None  # given or changed; None where that means nothing
@@ -77,11 +87,11 @@ class Script:
                 if not 1 <= number <= len(job.args):
                     reason = f"${number} has no value: job {job.name} has {len(job.args)} in its args."
                     raise StatementError(reason, statement.line, f"Add it to args, at {job.where('args')}.")
-            if statement.verb in _BEGINS | _ENDS and "TO" not in statement.words:
+            if statement.controls_transaction:
                 if job.transaction:
                     reason = f"{statement.verb} cannot be used, since the job is one transaction already."
                     raise StatementError(reason, statement.line, "Remove it, or set transaction = false.")
-                begun = statement if statement.verb in _BEGINS else None
+                begun = statement if statement.leaves_begun(True) else None
         if begun:
             raise StatementError("this transaction is never committed.", begun.line, "End it with COMMIT.")
         if job.output and not any(statement.gives_rows for statement in statements):

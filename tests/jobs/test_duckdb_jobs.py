@@ -1,11 +1,12 @@
 import json
+import os
 from datetime import date
 
 import duckdb
 import pytest
 
 from ondatra_sched import OndatraError, Project
-from tests.jobs.writing import add_job, check, log_of, run_job
+from tests.jobs.writing import PURGES, add_job, check, log_of, run_job
 from tests.runs.ticks import ENDLESS, printed, statuses, tick
 
 
@@ -54,10 +55,11 @@ def test_maintenance_outside_a_transaction(shop):
     ],
 )
 def test_the_last_result_is_saved(shop, ending, sql):
+    began = date.today()
     report = run_job(shop, sql, args=[3], output=f"reports/{{job}}_{{date}}.{ending}")
     assert report["error"] is None
     (saved,) = (shop.root / "reports").iterdir()
-    assert saved.name == f"report_{date.today()}.{ending}"
+    assert saved.name in [f"report_{day}.{ending}" for day in (began, date.today())]
     assert duckdb.sql(f"FROM '{saved}' ORDER BY id").fetchall() == [(0,), (1,), (2,)]
     assert "    id\n" in log_of(shop)
     assert (0, "north") not in shop.rows("sales")
@@ -77,10 +79,26 @@ def test_a_later_failure_keeps_the_old_output(shop):
     assert (old.read_text(), list(old.parent.iterdir())) == ("old", [old])
 
 
-def test_rows_are_not_deleted_if_their_archive_cannot_be_written(shop):
+@pytest.mark.parametrize("transaction", [True, False])
+def test_rows_are_not_deleted_if_their_archive_cannot_be_written(shop, transaction):
     (shop.root / "a.csv").mkdir()
-    assert "Cannot write" in run_job(shop, "DELETE FROM sales RETURNING *", output="a.csv")["error"]
-    assert len(shop.rows("sales")) == 8
+    report = run_job(shop, "DELETE FROM sales RETURNING *", output="a.csv", transaction=transaction)
+    assert ("Cannot write" in report["error"], len(shop.rows("sales"))) == (True, 8)
+
+
+@pytest.mark.parametrize("purge", PURGES)
+def test_rows_whose_delete_has_committed_are_saved_whatever_fails_later(shop, purge):
+    report = run_job(shop, f"{purge}; DELETE FROM missing", output="a.csv", transaction=False)
+    assert ("missing" in report["error"], shop.rows("sales")) == (True, [])
+    assert len((shop.root / "a.csv").read_text().splitlines()) == 9
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows has no such modes")
+def test_a_report_that_was_made_private_stays_so(shop):
+    report = shop.write("a.csv", "old")
+    report.chmod(0o600)
+    run_job(shop, "FROM sales", output="a.csv")
+    assert (report.read_text()[:2], report.stat().st_mode & 0o777) == ("id", 0o600)
 
 
 def test_a_job_has_the_projects_macros_and_its_changes_reach_the_models(shop):

@@ -6,8 +6,8 @@ import pytest
 
 from ondatra_sched import OndatraError
 from ondatra_sched.jobs.postgres_sql import split
-from tests.jobs.writing import PASSWORD, add_job, check, log_of, run_job
-from tests.runs.ticks import kept_bytes, printed, start_running, statuses, tick, until
+from tests.jobs.writing import PASSWORD, PURGES, add_job, check, log_of, run_job
+from tests.runs.ticks import kept_bytes, printed, start_running, statuses, tick_timing_out, until
 
 SLEEPERS = "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND datname = current_database()"
 
@@ -52,9 +52,26 @@ def test_vacuum_needs_no_transaction(project, postgres):
     assert run_job(project, "VACUUM sales", "tidy", connection="pg", transaction=False)["status"] == "ok"
 
 
+@pytest.mark.parametrize("purge", PURGES)
+def test_outside_a_transaction_rows_are_either_saved_or_kept(project, postgres, purge):
+    keys = {"connection": "pg", "output": "a.csv", "transaction": False}
+    (project.root / "a.csv").mkdir()
+    assert ("Cannot write" in run_job(project, purge, "first", **keys)["error"], count(postgres)) == (True, 3)
+    (project.root / "a.csv").rmdir()
+    assert ("missing" in run_job(project, f"{purge}; VACUUM missing", **keys)["error"], count(postgres)) == (
+        True,
+        0,
+    )
+    assert len((project.root / "a.csv").read_text().splitlines()) == 4
+
+
 def test_a_timeout_cancels_the_statement_on_the_server(project, postgres):
-    add_job(project, "DELETE FROM sales; SELECT pg_sleep(600)", connection="pg", timeout="8s")
-    assert (tick(project, "report").returncode, statuses(project, job="report")) == (1, ["timeout"])
+    add_job(project, "DELETE FROM sales; SELECT pg_sleep(600)", connection="pg", timeout="0.1s")
+    process = tick_timing_out(project, "report")
+    until(lambda: postgres.execute(SLEEPERS).fetchall())
+    project.write("overdue", "")
+    process.communicate(timeout=90)
+    assert (process.returncode, statuses(project, job="report")) == (1, ["timeout"])
     assert "DELETE  3 rows" in log_of(project)
     until(lambda: not postgres.execute(SLEEPERS).fetchall(), 20)
     assert count(postgres) == 3

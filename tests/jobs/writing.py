@@ -7,6 +7,11 @@ from ondatra_sched.jobs.check import check_job
 from ondatra_sched.project.settings import load_settings
 
 PASSWORD = "p@ss/w:rd %zq"
+PURGES = [
+    "DELETE FROM sales RETURNING *",
+    "BEGIN; DELETE FROM sales RETURNING *; COMMIT",
+    "SELECT * FROM sales; DELETE FROM sales",
+]
 
 
 def add_job(project, sql, name="report", **keys):

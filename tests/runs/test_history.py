@@ -80,7 +80,7 @@ def test_a_history_deleted_in_mid_run_still_gets_that_run(project):
 def test_damaged_state_stops_no_run_and_leaves_the_warehouse_alone(project, damage):
     project.model("a", "SELECT 1 AS n")
     project.write("ondatra.toml", "retries = 1")
-    project.cli("run")
+    settle(project)
     warehouse = (project.root / "warehouse.duckdb").read_bytes()
     for name in ("history.sqlite", "snapshot", "settings"):
         path = project.root / ".ondatra" / name

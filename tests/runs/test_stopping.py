@@ -17,7 +17,7 @@ from tests.runs.ticks import (
     start_running,
     statuses,
     tick,
-    timer_argv,
+    tick_timing_out,
     until,
 )
 from tests.support import PROGRAM, REPOSITORY
@@ -85,11 +85,13 @@ def fetch(state):
     yield {"n": 1}
 """
     project.write("models/a.py", stubborn_once)
-    project.write("ondatra.toml", f'timeout = "6s"\nretries = {retries}')
-    service = start(project, *timer_argv(project, backend="systemd"))
+    project.write("ondatra.toml", f'timeout = "0.1s"\nretries = {retries}')
+    service = tick_timing_out(project, backend="systemd")
     until((project.root / "begun").exists)
     memory.keep(project.layout, memory.REQUEST + "pipeline", 1.0)
-    assert (open_gate(project, service), statuses(project)) == ([0], ["timeout", "ok"])
+    project.write("overdue", "")
+    assert "main.a  rebuild" in service.communicate(timeout=90)[0]
+    assert (service.returncode, statuses(project)) == (0, ["timeout", "ok"])
     assert (runs(project)[0]["trigger"], runs(project)[0]["attempt"], project.rows("a")) == (*second, [(1,)])
 
 

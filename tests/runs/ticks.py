@@ -2,7 +2,9 @@
 
 import json
 import os
+import signal
 import subprocess
+import sys
 import time
 
 from ondatra_sched import Project
@@ -24,6 +26,22 @@ def fetch(state):
     yield {"n": 1}
 """
 
+# The program, with a timeout that counts from when the file `overdue` appears.
+_LATE_CLOCK = """
+import os, sys
+from ondatra_sched.__main__ import main
+from ondatra_sched.runs import stopping
+
+def watch(stopper, watch=stopping.Stopper._watch):
+    while not stopper._work_ended.wait(0.02):
+        if os.path.exists("overdue"):
+            os.unlink("overdue")
+            return watch(stopper)
+
+stopping.Stopper._watch = watch
+sys.exit(main())
+"""
+
 
 def timer_argv(project, job="pipeline", backend="crontab"):
     """The settings count as synced, so that no scheduler is asked anything."""
@@ -36,9 +54,17 @@ def tick(project, job="pipeline", **options):
     return project.cli(*timer_argv(project, job), cwd=project.root.parent, **options)
 
 
-def start(project, *arguments):
+def start(project, *arguments, program=(PROGRAM,)):
+    # A shell's background job ignores Ctrl-C, and so would its children.
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
     pipe = subprocess.PIPE
-    return subprocess.Popen([PROGRAM, *arguments], cwd=project.root, stdout=pipe, stderr=pipe, text=True)
+    return subprocess.Popen([*program, *arguments], cwd=project.root, stdout=pipe, stderr=pipe, text=True)
+
+
+def tick_timing_out(project, job="pipeline", backend="crontab"):
+    """However slow the machine, it is not stopped before the test writes `overdue`."""
+    return start(project, *timer_argv(project, job, backend), program=(sys.executable, "-c", _LATE_CLOCK))
 
 
 def until(condition, seconds=60):
