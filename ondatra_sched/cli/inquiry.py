@@ -21,6 +21,9 @@ from ondatra_sched.warehouse.session import QueryError, Session
 Answer = TypeVar("Answer")
 Rows = Iterable[Mapping[str, object]]
 
+_HISTORY = "ondatra"
+_NO_WAREHOUSE = ""
+
 
 def ask(
     layout: Layout, sql: str, answer: Callable[[Session, str], Answer], note: Callable[[str], None]
@@ -28,8 +31,7 @@ def ask(
     """`answer` is given the session and the last statement as a query."""
     if re.search("[\ud800-\udfff]", sql):
         raise OndatraError("The query is not UTF-8 text.", "Check the terminal's encoding.", WRONG_USAGE)
-    database = load_settings(layout, PIPELINE).database
-    environment = Environment(layout)
+    environment = Environment(layout, strict=False)
     named = {name.lower() for name in re.findall(r'(?i)\bondatra"?\s*\.\s*(?:"?main"?\s*\.\s*)?"?(\w+)', sql)}
 
     def answer_in(session: Session) -> Answer:
@@ -38,25 +40,41 @@ def ask(
                 name: (columns, rows(layout) if name in named else ())
                 for name, (columns, rows) in _TABLES.items()
             }
-            attach_tables(session, "ondatra", tables)
+            attach_tables(session, _HISTORY, tables)
         try:
             apply_config(session, layout, environment)
         except OndatraError as error:  # this is when the history is wanted most
             note(f"config/ was not applied in full: {error.message}")
         return answer(session, last_query(session, sql))
 
-    try:
-        with chdir(layout.root), warehouse_lock(layout, shared=True) as turn:
-            if turn.was_ever_taken() and not turn.try_acquire():
-                if named:  # a question about the history alone need not wait for the run
-                    with suppress(OndatraError), Session() as session:
-                        return answer_in(session)
-                wait_for(turn, note)
-            exists = os.path.exists(database)
-            with open_warehouse(database, write=False, note=note) if exists else Session() as session:
+    def answer_on(database: str) -> Answer:
+        """With no such file, from the history alone."""
+        exists = os.path.exists(database)
+        try:
+            with (
+                chdir(layout.root),
+                open_warehouse(database, write=False, note=note) if exists else Session() as session,
+            ):
                 return answer_in(session)
-    except QueryError as error:
-        raise OndatraError(environment.redact(error.message), _hint(error, database)) from None
+        except QueryError as error:
+            raise OndatraError(environment.redact(error.message), _hint(error, database)) from None
+
+    try:
+        database = load_settings(layout, PIPELINE).database
+    except OndatraError:
+        if named:  # which file is the warehouse must not be guessed, but the history is where it always is
+            with suppress(OndatraError):
+                return answer_on(_NO_WAREHOUSE)
+        raise
+    with warehouse_lock(layout, shared=True) as turn:
+        is_busy = turn.was_ever_taken() and not turn.try_acquire()
+        takes_the_name = os.path.basename(database).partition(".")[0].lower() == _HISTORY
+        if named and (is_busy or takes_the_name):
+            with suppress(OndatraError):
+                return answer_on(_NO_WAREHOUSE)
+        if is_busy:
+            wait_for(turn, note)
+        return answer_on(database)
 
 
 def _hint(error: QueryError, database: str) -> str:
@@ -64,6 +82,8 @@ def _hint(error: QueryError, database: str) -> str:
         return "`sql` only reads. To change the warehouse, write a job in ondatra.toml."
     if error.kind == "CatalogException" and not os.path.exists(database):
         return "There is no warehouse yet: build it with `ondatrasql run`."
+    if f'database with name "{_HISTORY}"' in error.message:
+        return "The history's tables have that name. Ask about them alone, or rename the warehouse's file."
     return ""
 
 

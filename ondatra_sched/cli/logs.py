@@ -21,6 +21,7 @@ def logs(
     lines: Annotated[int, typer.Option("--lines", "-n", min=0, help="How many of the last lines.")] = 200,
     job: JobOption = PIPELINE,
     as_json: JsonOption = False,
+    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="The log's lines, and no notes.")] = False,
     project: ProjectOption = None,
 ) -> None:
     """Show what a job's runs printed.
@@ -37,7 +38,7 @@ def logs(
         print_json(last)
     elif last:
         say("\n".join(last))
-    elif not follow and lines:
+    elif lines and not (follow or quiet):
         warn(f"Nothing is logged for {job} yet.")
     if follow:
         for line in reader.follow():

@@ -34,6 +34,7 @@ def sql(
     query: Annotated[str, typer.Argument(metavar="QUERY", help="DuckDB's SQL, in quotes.")],
     form: Annotated[Format, typer.Option("--format", help="A table shows up to 1,000 rows.")] = Format.TABLE,
     as_json: JsonOption = False,
+    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="A table's rows alone, and no notes.")] = False,
     project: ProjectOption = None,
 ) -> None:
     """Query the warehouse, read-only. The history is in ondatra.jobs, ondatra.runs and ondatra.model_runs.
@@ -42,17 +43,19 @@ def sql(
     """
     layout = find_layout(project)
     form = Format.JSON if as_json else form
+    note = (lambda _: None) if quiet else warn
     if form == Format.TABLE:
-        return say(ask(layout, query, _as_table, warn))
+        text = ask(layout, query, lambda session, last: _as_table(session, last, quiet), note)
+        return say(text) if text else None
     # Through a file, so that a slow reader, such as a pager, holds up no run.
     with TemporaryDirectory() as folder:
         path = os.path.join(folder, f"answer.{form}")
         save = export if form == Format.CSV else _save_json
-        ask(layout, query, lambda session, last: save(session, last, path), warn)
+        ask(layout, query, lambda session, last: save(session, last, path), note)
         return _print_file(path)
 
 
-def _as_table(session: Session, query: str) -> str:
+def _as_table(session: Session, query: str, rows_alone: bool) -> str:
     columns, rows = text_rows(session, query, MOST_TABLE_ROWS + 1)
     if [column.name for column in columns] == ["explain_key", "explain_value"]:
         return "".join(plan for _, plan in rows).rstrip()  # a drawing, which needs its lines
@@ -60,6 +63,10 @@ def _as_table(session: Session, query: str) -> str:
     numbers = {index for index, column in enumerate(columns) if is_number(column)}
     count = counted(len(shown), "row")
     footer = f"(the first {count}; --format csv gives them all)" if len(rows) > len(shown) else f"({count})"
+    if rows_alone:
+        if len(rows) > len(shown):
+            warn(footer)
+        return table((), shown, numbers)
     return f"{table([column.name for column in columns], shown, numbers)}\n{footer}"
 
 

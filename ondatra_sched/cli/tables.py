@@ -11,9 +11,8 @@ _WIDEST_PADDING = 80
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]], right: Collection[int] = ()) -> str:
     """The columns whose indexes are in `right` are aligned to the right."""
-    cells = [
-        [printable(cell).replace("\n", "\\n").replace("\t", "\\t") for cell in row] for row in (header, *rows)
-    ]
+    lines = (header, *rows) if header else rows
+    cells = [[printable(cell).replace("\n", "\\n").replace("\t", "\\t") for cell in row] for row in lines]
     widths = [min(max(map(_width, column)), _WIDEST_PADDING) for column in zip(*cells, strict=True)]
 
     def pad(index: int, cell: str) -> str:

@@ -84,6 +84,33 @@ def test_a_broken_config_does_not_stop_it(built):
     assert (printed(done), "config/macros.sql:1" in done.stderr) == ([{"n": 3}], True)
 
 
+def test_quiet_gives_the_rows_alone_but_still_says_that_they_are_cut(built):
+    assert built.cli("sql", "SELECT count(*) AS a_long_name FROM sales", "-q").stdout == "3\n"
+    assert built.cli("sql", "-- quite empty\nFROM sales LIMIT 0", "--quiet").stdout == ""
+    assert "the first 1,000" in built.cli("sql", "FROM range(1001)", "-q").stderr
+    done = built.cli("logs", "--quiet")
+    assert (done.returncode, done.stdout + done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "sales"),
+    [
+        ("ondatra.toml", "nonsense", 1),
+        (".env", "not a pair", 0),
+        ("ondatra.toml", 'database = "ondatra.db"', 0),
+    ],
+)
+def test_the_history_can_be_asked_whatever_the_settings_say(built, name, text, sales):
+    built.write(name, text)
+    built.cli("run")
+    assert (
+        built.cli("sql", "SELECT count(*) FROM ondatra.runs JOIN ondatra.jobs USING (job)", "-q").stdout
+        == "1\n"
+    )
+    done = built.cli("sql", "FROM sales")
+    assert (done.returncode, "not valid TOML" in done.stderr) == (sales, bool(sales))
+
+
 def test_before_the_first_run_it_says_so_and_creates_nothing(project):
     done = project.cli("sql", "FROM sales")
     assert (done.returncode, "ondatrasql run" in done.stderr) == (1, True)
