@@ -103,10 +103,10 @@ def test_types_follow_the_values_from_fetch_to_fetch(project):
 @pytest.mark.parametrize(
     ("body", "said"),
     [
-        ("yield {'id': 1}\n1 / 0", ["users.py:3", "1 / 0", "ZeroDivisionError"]),
+        ("yield {'id': 1}\n1 / 0", ["users.py:3: the source failed: ZeroDivisionError: div", "1 / 0"]),
         ("import sys\nsys.exit(0)", ["users.py:3", "sys.exit(0)"]),
         ("import not_installed", ["users.py:2", "Install its package"]),
-        ("x = = 1", ["users.py:2", "SyntaxError"]),
+        ("x = = 1", ["users.py:2: the source failed: SyntaxError"]),
     ],
 )
 def test_errors_show_the_sources_traceback_and_not_ours(project, body, said):

@@ -62,7 +62,9 @@ def _failure(error: BaseException, path: str, file: str) -> OndatraError:
     if isinstance(error, SyntaxError) and error.filename == file:
         lines.append(error.lineno)
     where = f"{path}:{lines[-1]}" if lines else path
-    what = f"called sys.exit({error.code!r})" if isinstance(error, SystemExit) else "failed"
+    # The history and the status show only the first line.
+    cause = next(line for line in report.format_exception_only() if line[0] != " ").partition("\n")[0]
+    what = f"called sys.exit({error.code!r})." if isinstance(error, SystemExit) else f"failed: {cause}"
     hint = "Nothing was written, and its state is as it was."
     if isinstance(error, ModuleNotFoundError):
         hint = f"Install its package for the Python that runs ondatrasql: {sys.executable}"
@@ -70,4 +72,4 @@ def _failure(error: BaseException, path: str, file: str) -> OndatraError:
         hint = _SHAPE
     root = file.removesuffix(os.path.normpath(path))
     trace = "".join(report.format()).replace(f'File "{root}', 'File "').rstrip()
-    return OndatraError(f"{where}: the source {what}.\n{trace}", hint)
+    return OndatraError(f"{where}: the source {what}\n{trace}", hint)
