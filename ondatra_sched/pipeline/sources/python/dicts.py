@@ -20,14 +20,13 @@ _is_settled = SETTLED.issuperset
 class DictFiles:
     def __init__(self, stem: str, shown: str) -> None:
         self._stem = stem
-        self._bytes = 0
         self._shown = shown
         self._waiting: list[dict[Any, Any]] = []
         self._rows_a_line = 16
         self._longest_line = 0
         self._columns: dict[str, tuple[int, Profile]] = {}
         self._spellings: dict[str, str] = {}
-        self.rows = 0
+        self.rows = self.bytes = 0
 
     def add(self, row: Mapping[Any, Any]) -> None:
         """Takes a copy, as the source may reuse the dict or what is in it."""
@@ -55,8 +54,8 @@ class DictFiles:
             except (UnfitValue, ValueError) as error:  # such as half a surrogate pair
                 raise self._unfit(name, error) from None
         line = b",".join(parts) + b"}\n"
-        with open(f"{self._stem}-{self._bytes // _BYTES_A_FILE:09}.jsonl", "ab") as file:
-            self._bytes += file.write(line)
+        with open(f"{self._stem}-{self.bytes // _BYTES_A_FILE:09}.jsonl", "ab") as file:
+            self.bytes += file.write(line)
         self.rows += len(rows)
         self._longest_line = max(self._longest_line, len(line))
         fitting = len(rows) * _BYTES_A_FILE // len(line)

@@ -1,17 +1,21 @@
 """Calls a Python source's `fetch(state)`, and holds its rows until they are written."""
 
 import json
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 from ondatra_sched.errors import OndatraError
+from ondatra_sched.pipeline.dag.directives import parse_directives
 from ondatra_sched.pipeline.sources.python.call import items_of
+from ondatra_sched.pipeline.sources.python.comments import comment_lines
+from ondatra_sched.pipeline.sources.python.memory import Size, bounded
 from ondatra_sched.pipeline.sources.python.spool import Spool
 from ondatra_sched.pipeline.sources.python.surroundings import surroundings
 from ondatra_sched.project.environment import Environment
+from ondatra_sched.project.text import read_text
 from ondatra_sched.warehouse.session import Column, Session
 
 MOST_STATE_BYTES = 1 << 20
@@ -24,15 +28,9 @@ class Fetched:
     rows: int
     state: dict[str, Any]
     wrote_state: bool
-    close: Callable[[], None]  # removes the rows from disk; not within a transaction
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
 
+@contextmanager
 def fetch_rows(
     session: Session,
     path: str,
@@ -40,9 +38,10 @@ def fetch_rows(
     environment: Environment,
     scratch_dir: str,
     held_columns: Sequence[Column] | None,
-) -> Fetched:
+) -> Iterator[Fetched]:
     """Outside a transaction, from the project's root. `state` is left as it is."""
     draft = deepcopy(state)
+    directives = parse_directives(comment_lines(read_text(path, path), path), path)
     with ExitStack() as cleanup:
         try:
             spool = cleanup.enter_context(closing(Spool(session, scratch_dir, path, held_columns or [])))
@@ -55,7 +54,9 @@ def fetch_rows(
                 "Make room on that disk, or check the folder.",
             ) from error
         saved = _as_json(draft, path)
-        return Fetched(relation, columns, rows, saved, saved != state, cleanup.pop_all().close)
+        size = Size(rows, max(len(columns), len(held_columns or ())), spool.row_bytes())
+        with bounded(session, path, size, directives):
+            yield Fetched(relation, columns, rows, saved, saved != state)
 
 
 def _as_json(state: dict[str, Any], path: str) -> dict[str, Any]:

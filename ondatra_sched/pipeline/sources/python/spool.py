@@ -12,11 +12,13 @@ from typing import Any
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.pipeline.kinds.widening import NO_TYPE, Widener
 from ondatra_sched.pipeline.sources.python.dicts import DictFiles
+from ondatra_sched.pipeline.sources.python.memory import empty_cache
 from ondatra_sched.warehouse.quoting import identifier, identifiers, literal
 from ondatra_sched.warehouse.session import Column, Session
 
 _PREFIX = "fetch-"
 _BATCH = "_ondatra_batch"
+_SAMPLED_ROWS = 2048
 
 
 class Spool:
@@ -64,6 +66,15 @@ class Spool:
             return *self._dicts.relation(self._held_types), self._dicts.rows
         nulls = ", ".join(f"NULL::{kind} AS {identifier(name)}" for name, kind in self._held)
         return f"(SELECT {nulls or 'NULL'} LIMIT 0)", self._held, 0
+
+    def row_bytes(self) -> int:
+        """After `finish`: about how long a row is, as text."""
+        if not self._columns:
+            return self._dicts.bytes // max(self._dicts.rows, 1)
+        percent = 100 * _SAMPLED_ROWS / max(self._rows, _SAMPLED_ROWS)
+        sample = f"{self._table} USING SAMPLE {percent:f}% (bernoulli, 1)"
+        lengths = self._session.rows(f"SELECT avg(strlen(COLUMNS(*)::VARCHAR)) FROM {sample}")[0]
+        return sum(int(length or 0) + 1 for length in lengths)
 
     def _take_page(self, page: Sequence[Any]) -> None:
         for row in page:
@@ -126,6 +137,7 @@ class Spool:
         self._rows += session.value(
             f"INSERT INTO {self._table} ({names}) FROM {widener.converted(relation, columns, fit)}"
         )
+        empty_cache(session)
 
     def _new_dict_files(self) -> DictFiles:
         return DictFiles(os.path.join(self._folder, f"from-row-{self._rows}"), self._shown)

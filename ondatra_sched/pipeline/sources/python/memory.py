@@ -1,0 +1,102 @@
+"""Keeps DuckDB's memory from growing with a fetch.
+
+Left alone it caches each block that it writes, and holds every key, up to most of the machine's memory.
+"""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
+from typing import NamedTuple
+
+from ondatra_sched.errors import OndatraError
+from ondatra_sched.pipeline.dag.directives import Directives
+from ondatra_sched.warehouse.session import QueryError, Session
+
+MB = 1 << 20
+SMALL_FETCH_BYTES = 64 * MB
+
+_MOST_THREADS = 4
+_ROW_GROUP = 122_880
+_GROUP_BYTES = 64
+_PARTS = 16
+_SPILLABLE = "'BASE_TABLE', 'IN_MEMORY_TABLE', 'EXTERNAL_FILE_CACHE'"
+
+
+class Size(NamedTuple):
+    rows: int
+    columns: int
+    row_bytes: int
+
+
+@contextmanager
+def bounded(session: Session, shown: str, size: Size, directives: Directives) -> Iterator[None]:
+    """Around the write of a fetch."""
+    if size.rows * size.row_bytes < SMALL_FETCH_BYTES or not _is_ours_to_limit(session):
+        yield
+        return
+    threads = session.value("SELECT current_setting('threads')")
+    working = min(threads, _MOST_THREADS)
+    a_thread = 48 * MB + size.columns * MB + 2 * _ROW_GROUP * size.row_bytes
+    room = max(working, 2) * max(a_thread, _part_of_a_grouping(session, size, directives))
+    with ExitStack() as undo:
+        if _lower_limit(session, room):
+            undo.callback(_restore, session, f"RESET operator_memory_limit; SET threads = {threads}")
+            # Joins and aggregates must spill early, or they leave the scans no room.
+            session.run(f"SET operator_memory_limit = '{room // 4}B'; SET threads = {working}")
+        try:
+            yield
+        except QueryError as error:
+            if error.kind != "OutOfMemoryException":
+                raise
+            raise OndatraError(
+                f"{shown}: writing its rows needs more than the {room // MB:,} MB that a fetch is given.",
+                "Give it more with a line such as SET memory_limit = '4GB' in config/. Nothing was written.",
+            ) from None
+
+
+def empty_cache(session: Session) -> None:
+    """Between statements, where a low limit cannot fail one."""
+    cached = session.value(f"SELECT sum(memory_usage_bytes) FROM duckdb_memory() WHERE tag IN ({_SPILLABLE})")
+    if cached > SMALL_FETCH_BYTES and _is_ours_to_limit(session) and _lower_limit(session, cached // 4):
+        _restore(session)
+
+
+def _part_of_a_grouping(session: Session, size: Size, directives: Directives) -> int:
+    """A GROUP BY spills, but each thread then needs one whole part of it. A check may group any table."""
+    largest = "SELECT max(estimated_size) FROM duckdb_tables() WHERE database_name = current_database()"
+    rows: int = size.rows + (session.value(largest) or 0)
+    if not (directives.unique_key or directives.checks):
+        rows = rows // 16 if directives.kind == "table" else 0  # the most that is compared for dependants
+    return rows * (size.row_bytes + _GROUP_BYTES) // _PARTS
+
+
+def _is_ours_to_limit(session: Session) -> bool:
+    """Not if `config/` has set a limit, or left nowhere to spill."""
+    limit, spill, operator_limit = session.rows(
+        "SELECT current_setting('memory_limit'), current_setting('temp_directory'), "
+        "current_setting('operator_memory_limit')"
+    )[0]
+    return limit == _default_limit() and bool(spill) and not operator_limit
+
+
+@cache
+def _default_limit() -> str:
+    with Session() as untouched:
+        return str(untouched.value("SELECT current_setting('memory_limit')"))
+
+
+def _lower_limit(session: Session, room: int) -> bool:
+    fixed, limit = session.rows(
+        f"SELECT sum(memory_usage_bytes) FILTER (tag NOT IN ({_SPILLABLE})), "
+        "parse_formatted_bytes(current_setting('memory_limit')) FROM duckdb_memory()"
+    )[0]
+    if fixed + room < limit:
+        with suppress(QueryError):
+            session.run(f"SET memory_limit = '{fixed + room}B'")
+            return True
+    return False
+
+
+def _restore(session: Session, more: str = "") -> None:
+    with suppress(QueryError):  # after a fatal error, which says more
+        session.run(f"RESET memory_limit; {more}")

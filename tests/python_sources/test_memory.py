@@ -1,0 +1,64 @@
+"""DuckDB's memory is bounded while a large fetch is written, and only then."""
+
+import pytest
+
+from ondatra_sched.errors import OndatraError
+from ondatra_sched.pipeline.dag.directives import Directives
+from ondatra_sched.pipeline.sources.python import memory
+from ondatra_sched.warehouse.session import Session
+
+LIMIT = "parse_formatted_bytes(current_setting('memory_limit'))"
+SETTINGS = f"SELECT {LIMIT}, current_setting('threads'), current_setting('operator_memory_limit')"
+
+
+@pytest.fixture
+def session(tmp_path):
+    with Session(str(tmp_path / "a.duckdb"), settings={"threads": "16"}) as session:
+        yield session
+
+
+def bounded(session, rows, **directives):
+    return memory.bounded(session, "a.py", memory.Size(rows, 5, 50), Directives("append", **directives))
+
+
+def limit_for(session, rows, **directives):
+    with bounded(session, rows, **directives):
+        return session.value(f"SELECT {LIMIT}")
+
+
+def test_the_bound_does_not_follow_the_rows_and_is_lifted_afterwards(session):
+    before = session.rows(SETTINGS)
+    assert limit_for(session, 10**7) == limit_for(session, 10**10) < 300 * memory.MB
+    assert (session.rows(SETTINGS), limit_for(session, 1000)) == (before, before[0][0])
+
+
+def test_only_very_many_keys_raise_it(session):
+    few, some, many = (limit_for(session, rows, unique_key=("id",)) for rows in (2**21, 2**23, 2**24))
+    assert few == some < many
+
+
+def test_a_limit_from_the_config_wins(session):
+    session.run("SET memory_limit = '1GiB'")
+    assert limit_for(session, 10**7) == session.value(f"SELECT {LIMIT}") == 1 << 30
+
+
+def test_work_that_cannot_spill_is_told_how_to_get_more(session):
+    with pytest.raises(OndatraError, match="SET memory_limit"), bounded(session, 10**7):
+        session.rows("SELECT length(list(range)) FROM range(1_000_000_000)")
+
+
+def test_batches_do_not_pile_up_in_the_cache(session):
+    session.run("CREATE TABLE t AS SELECT hash(range) FROM range(12_000_000); SELECT max(COLUMNS(*)) FROM t")
+    used = "SELECT sum(memory_usage_bytes) FROM duckdb_memory()"
+    before, settings = session.value(used), session.rows(SETTINGS)
+    memory.empty_cache(session)
+    assert (session.value(used) < before / 2, session.rows(SETTINGS)) == (True, settings)
+
+
+@pytest.mark.parametrize("rows", ["({'n': n} for n in range(9))", "pyarrow.table({'n': range(9)})"])
+def test_a_source_is_written_within_the_bound_and_its_dependants_are_not(project, monkeypatch, rows):
+    monkeypatch.setattr(memory, "SMALL_FETCH_BYTES", 1)
+    check = f"# @constraint: {LIMIT} < 300e6\n"
+    project.write("models/a.py", f"{check}import pyarrow\ndef fetch(state):\n return {rows}")
+    project.model("b", f"SELECT {LIMIT} > 300e6 AS is_free FROM a LIMIT 1")
+    assert (project.run()["main.a"].reason, project.rows("b")) == ("first build", [(True,)])
