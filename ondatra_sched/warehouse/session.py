@@ -35,6 +35,7 @@ class QueryError(OndatraError):
         # The excerpt shows SQL that we wrote around the user's, or that has secrets filled in.
         super().__init__(str(error).split("\n\nLINE ")[0].strip())
         self.kind = type(error).__name__
+        self.is_out_of_memory = isinstance(error, duckdb.OutOfMemoryException)
         excerpt = re.search(r"\n\nLINE (\d+):", str(error))
         self.line = int(excerpt[1]) if excerpt else None
 

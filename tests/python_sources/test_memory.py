@@ -2,7 +2,6 @@
 
 import pytest
 
-from ondatra_sched.errors import OndatraError
 from ondatra_sched.pipeline.dag.directives import Directives
 from ondatra_sched.pipeline.sources.python import memory
 from ondatra_sched.warehouse.session import Session
@@ -18,7 +17,7 @@ def session(tmp_path):
 
 
 def bounded(session, rows, **directives):
-    return memory.bounded(session, "a.py", memory.Size(rows, 5, 50), Directives("append", **directives))
+    return memory.bounded(session, memory.Size(rows, 5, 50), Directives("append", **directives))
 
 
 def limit_for(session, rows, **directives):
@@ -42,9 +41,14 @@ def test_a_limit_from_the_config_wins(session):
     assert limit_for(session, 10**7) == session.value(f"SELECT {LIMIT}") == 1 << 30
 
 
-def test_work_that_cannot_spill_is_told_how_to_get_more(session):
-    with pytest.raises(OndatraError, match="SET memory_limit"), bounded(session, 10**7):
-        session.rows("SELECT length(list(range)) FROM range(1_000_000_000)")
+def test_a_write_that_needs_more_than_the_bound_gets_it(project, monkeypatch):
+    monkeypatch.setattr(memory, "SMALL_FETCH_BYTES", 1)
+    hungry = "(SELECT length(list(range)) FROM range(30_000_000)) > n"
+    source = "def fetch(state):\n state['n'] = state.get('n', 0) + 1\n yield dict(state)"
+    project.write("models/a.py", f"# @kind: append\n# @constraint: {hungry}\n{source}")
+    for _ in range(2):
+        assert project.run()["main.a"].inserted == 1
+    assert project.rows("a") == [(1,), (2,)]
 
 
 def test_batches_do_not_pile_up_in_the_cache(session):

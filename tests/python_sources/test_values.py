@@ -28,7 +28,7 @@ def fetch(project, monkeypatch):
         with Session(settings={"preserve_insertion_order": "false"}) as session:
             arguments = ("models/s.py", {}, Environment(project.layout), str(scratch), None)
             with fetch_rows(session, *arguments) as fetched:
-                assert fetched.rows == session.value(f"SELECT count(*) FROM {fetched.relation}")
+                assert fetched.size.rows == session.value(f"SELECT count(*) FROM {fetched.relation}")
                 return dict(fetched.columns), session.rows(query.format(fetched.relation))
 
     yield run

@@ -58,6 +58,8 @@ def _verdict(session: Session, query: str | None, parsed: ParsedCheck, where: st
     try:
         found = find_offenders(session, query) if query else None
     except QueryError as error:
+        if error.is_out_of_memory:  # no fault of the check's
+            raise
         raise OndatraError(f"{where} cannot be run: {error.message}", "Mend the check.") from None
     noun = "repeated value" if parsed.function == "unique" else "row"
     return f" for {counted(found.total, noun)}:{found.shown}" if found else ""

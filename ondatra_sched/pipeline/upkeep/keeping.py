@@ -106,6 +106,7 @@ class Keeping:
 
     def _fetch(self, reason: str) -> Outcome:
         from ondatra_sched.pipeline.sources.python.fetch import fetch_rows
+        from ondatra_sched.pipeline.sources.python.memory import frugally
 
         workspace, model, state = self._workspace, self._model, self._state
         held = None if self._is_new else state.held.columns
@@ -113,12 +114,15 @@ class Keeping:
         with fetch_rows(
             workspace.session, model.path, state.cursor, workspace.environment, scratch, held
         ) as fetched:
-            return self._take(fetched, reason)
+            return frugally(
+                workspace.session, fetched.size, model.directives, lambda: self._take(fetched, state, reason)
+            )
 
-    def _take(self, fetched: "Fetched", reason: str) -> Outcome:
+    def _take(self, fetched: "Fetched", start: State, reason: str) -> Outcome:
         from ondatra_sched.pipeline.kinds.keys import columns_named, last_of_each_key
 
-        workspace, model, state = self._workspace, self._model, self._state
+        workspace, model = self._workspace, self._model
+        state = self._state = replace(start)  # a first try may have changed it
         if (fetched.wrote_state or state.cursor) and model.kind not in ("append", "merge"):
             raise OndatraError(
                 f"{model.path} keeps a cursor in `state`, so a fetch gives only some rows, "
@@ -131,7 +135,7 @@ class Keeping:
         state.cursor, state.fetched_at = fetched.state, workspace.started
         if model.kind in HISTORY_KINDS:
             return self._write(
-                reason, lambda: self._keep(fetched.relation, fetched.columns, fetched.rows, None)
+                reason, lambda: self._keep(fetched.relation, fetched.columns, fetched.size.rows, None)
             )
         key = columns_named(model.directives.unique_key, fetched.columns, f"{model.name}: @unique_key")
         query = (

@@ -8,14 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.pipeline.dag.directives import parse_directives
 from ondatra_sched.pipeline.sources.python.call import items_of
-from ondatra_sched.pipeline.sources.python.comments import comment_lines
-from ondatra_sched.pipeline.sources.python.memory import Size, bounded
+from ondatra_sched.pipeline.sources.python.memory import Size
 from ondatra_sched.pipeline.sources.python.spool import Spool
 from ondatra_sched.pipeline.sources.python.surroundings import surroundings
 from ondatra_sched.project.environment import Environment
-from ondatra_sched.project.text import read_text
 from ondatra_sched.warehouse.session import Column, Session
 
 MOST_STATE_BYTES = 1 << 20
@@ -25,7 +22,7 @@ MOST_STATE_BYTES = 1 << 20
 class Fetched:
     relation: str  # follows FROM, and gives the rows in fetch order; it has no rowid
     columns: Sequence[Column]  # the held ones if nothing came
-    rows: int
+    size: Size
     state: dict[str, Any]
     wrote_state: bool
 
@@ -41,7 +38,6 @@ def fetch_rows(
 ) -> Iterator[Fetched]:
     """Outside a transaction, from the project's root. `state` is left as it is."""
     draft = deepcopy(state)
-    directives = parse_directives(comment_lines(read_text(path, path), path), path)
     with ExitStack() as cleanup:
         try:
             spool = cleanup.enter_context(closing(Spool(session, scratch_dir, path, held_columns or [])))
@@ -55,8 +51,7 @@ def fetch_rows(
             ) from error
         saved = _as_json(draft, path)
         size = Size(rows, max(len(columns), len(held_columns or ())), spool.row_bytes())
-        with bounded(session, path, size, directives):
-            yield Fetched(relation, columns, rows, saved, saved != state)
+        yield Fetched(relation, columns, size, saved, saved != state)
 
 
 def _as_json(state: dict[str, Any], path: str) -> dict[str, Any]:

@@ -3,14 +3,15 @@
 Left alone it caches each block that it writes, and holds every key, up to most of the machine's memory.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from ondatra_sched.errors import OndatraError
 from ondatra_sched.pipeline.dag.directives import Directives
 from ondatra_sched.warehouse.session import QueryError, Session
+
+Result = TypeVar("Result")
 
 MB = 1 << 20
 SMALL_FETCH_BYTES = 64 * MB
@@ -28,9 +29,19 @@ class Size(NamedTuple):
     row_bytes: int
 
 
+def frugally(session: Session, size: Size, directives: Directives, write: Callable[[], Result]) -> Result:
+    """Does `write`, a whole transaction, again with no bound if it cannot do with so little."""
+    try:
+        with bounded(session, size, directives):
+            return write()
+    except QueryError as error:
+        if not error.is_out_of_memory:
+            raise
+    return write()
+
+
 @contextmanager
-def bounded(session: Session, shown: str, size: Size, directives: Directives) -> Iterator[None]:
-    """Around the write of a fetch."""
+def bounded(session: Session, size: Size, directives: Directives) -> Iterator[None]:
     if size.rows * size.row_bytes < SMALL_FETCH_BYTES or not _is_ours_to_limit(session):
         yield
         return
@@ -43,15 +54,7 @@ def bounded(session: Session, shown: str, size: Size, directives: Directives) ->
             undo.callback(_restore, session, f"RESET operator_memory_limit; SET threads = {threads}")
             # Joins and aggregates must spill early, or they leave the scans no room.
             session.run(f"SET operator_memory_limit = '{room // 4}B'; SET threads = {working}")
-        try:
-            yield
-        except QueryError as error:
-            if error.kind != "OutOfMemoryException":
-                raise
-            raise OndatraError(
-                f"{shown}: writing its rows needs more than the {room // MB:,} MB that a fetch is given.",
-                "Give it more with a line such as SET memory_limit = '4GB' in config/. Nothing was written.",
-            ) from None
+        yield
 
 
 def empty_cache(session: Session) -> None:
