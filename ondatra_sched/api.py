@@ -52,11 +52,12 @@ class Project:
         self, cron: str, *, backend: str | None = None, dry_run: bool = False, force: bool = False
     ) -> Json:
         """Installs the pipeline's schedule, or replaces it."""
+        from ondatra_sched.jobs.check import check_job
         from ondatra_sched.schedule import install
 
         if dry_run:
             return dict(install.dry_run(self.layout, cron, backend=backend))
-        return dict(install.install(self.layout, cron, backend=backend, force=force))
+        return dict(install.install(self.layout, cron, check_job, backend, force))
 
     def status(self, job: str = PIPELINE) -> Json | None:
         """None if the job has no schedule."""

@@ -105,7 +105,7 @@ def schedule(
     if dry_run:
         _show(install.dry_run(layout, cron, backend), text.dry_run, as_json, quiet)
     else:
-        _show(install.install(layout, cron, backend, force, _check_job), text.status, as_json, quiet)
+        _show(install.install(layout, cron, _check_job, backend, force), text.status, as_json, quiet)
 
 
 @app.command()

@@ -32,6 +32,8 @@ class Layout:
     def make_state_dir(self) -> None:
         ignore_file = self.state_file(".gitignore")
         if not os.path.exists(ignore_file):
+            if not self.read_only:
+                os.stat(self.root)  # a project that was moved in mid-run is not made anew
             os.makedirs(self.state_dir, exist_ok=True)
             with open(ignore_file, "w", encoding="utf-8") as file:
                 file.write("*\n!project-id\n")

@@ -25,7 +25,6 @@ def append_to_log(layout: Layout, job: str, text: str) -> None:
     paths = log_paths(layout, job)
     try:
         if not os.path.exists(paths[0]):
-            os.stat(layout.root)  # a project that was moved in mid-run is not made anew
             layout.make_state_dir()
             os.makedirs(os.path.dirname(paths[0]), exist_ok=True)
         elif os.path.getsize(paths[0]) >= MAX_LOG_BYTES:

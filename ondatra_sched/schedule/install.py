@@ -41,13 +41,9 @@ def dry_run(layout: Layout, cron: str, backend: str | None = None) -> dict[str, 
 
 
 def install(
-    layout: Layout,
-    cron: str,
-    backend: str | None = None,
-    force: bool = False,
-    check_job: CheckJob | None = None,
+    layout: Layout, cron: str, check_job: CheckJob, backend: str | None = None, force: bool = False
 ) -> dict[str, Any]:
-    """The jobs of `ondatra.toml` come with it; with nothing to check them by, at the next tick."""
+    """The jobs of `ondatra.toml` come with it."""
     cron = parse_cron(cron).text
     # Every refusal comes before the lock, which is the first thing written.
     preview = Installed(layout)
@@ -61,7 +57,7 @@ def install(
         memory.forget(layout, memory.MARK + PIPELINE)
         memory.forget(layout, memory.SYNCED)
         after = Installed(layout, project_id=installed.project_id)
-        if check_job and sync_is_due(layout):
+        if sync_is_due(layout):
             notes += sync_at_install(after, check_job)
             after = Installed(layout, project_id=installed.project_id)
     notes += advice(layout, target)

@@ -10,6 +10,7 @@ import venv
 
 import pytest
 
+from ondatra_sched.jobs.check import check_job
 from ondatra_sched.runs.lock import warehouse_lock
 from ondatra_sched.schedule import control
 from ondatra_sched.schedule.install import install
@@ -23,7 +24,7 @@ from tests.support import PROGRAM, REPOSITORY
 @pytest.fixture(autouse=True)
 def scheduled(schtasks, shop, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
-    install(shop.layout, "*/5 * * * *", "schtasks")
+    install(shop.layout, "*/5 * * * *", check_job, "schtasks")
 
 
 def problems(shop, later=0):

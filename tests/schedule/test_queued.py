@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from ondatra_sched.jobs.check import check_job
 from ondatra_sched.runs.lock import warehouse_lock
 from ondatra_sched.schedule import memory
 from ondatra_sched.schedule.firing import parse_firing
@@ -45,7 +46,7 @@ def test_a_slot_in_mid_run_is_served_once(request, backend, shop, tmp_path, monk
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     minute = time.time() // 60 * 60
     set_clock(0)
-    install(shop.layout, "* * * * *", backend)
+    install(shop.layout, "* * * * *", check_job, backend)
     unit = Installed(shop.layout).jobs["pipeline"].unit
     firing = fire()
     set_clock(59)

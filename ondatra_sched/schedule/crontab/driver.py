@@ -108,8 +108,7 @@ class Crontab(Backend):
     def _install(self, before: str, after: str) -> None:
         from tempfile import NamedTemporaryFile
 
-        write_atomically(backup_path(), _encoded(before))
-        os.chmod(backup_path(), 0o600)
+        write_atomically(backup_path(), _encoded(before), private=True)
         with NamedTemporaryFile() as file:
             file.write(_encoded(after))
             file.flush()
