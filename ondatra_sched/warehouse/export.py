@@ -39,12 +39,11 @@ def format_of(path: str) -> str:
 def export(session: Session, query: str, path: str) -> int:
     """Returns the number of rows."""
     ending = format_of(path)
-    if spell := {".csv": _cell, ".parquet": _unrounded}.get(ending):
-        source = f"FROM ({query}\n)"
-        query = f"SELECT {', '.join(map(spell, session.columns(source)))} {source}"
+    spell, source = {".csv": _cell, ".parquet": _unrounded}.get(ending, _member), f"FROM ({query}\n)"
+    query = f"SELECT {', '.join(map(spell, session.columns(source)))} {source}"
     try:
         with Replacing(path) as draft:
-            return int(session.value(f"COPY ({query}\n) TO {literal(draft)} ({FORMATS[ending]})"))
+            return int(session.value(f"COPY ({query}) TO {literal(draft)} ({FORMATS[ending]})"))
     except OSError as error:
         raise OndatraError(
             f"Cannot write {path}: {error.strerror}.",
@@ -59,6 +58,15 @@ def _cell(column: Column) -> str:
         is_formula = f"regexp_matches({text}, '{_FORMULA}') AND NOT regexp_full_match({text}, '{_NUMBER}')"
         value = f"CASE WHEN {is_formula} THEN '''' || {text} ELSE {text} END"
     return f"{value} AS {identifier(as_text_cell(column.name))}"
+
+
+def _member(column: Column) -> str:
+    """DuckDB would write NaN and Infinity bare, which is not JSON."""
+    name = identifier(column.name)
+    if column.type not in FLOATS:
+        return name
+    bare = f"to_json({name})"
+    return f"CASE WHEN isfinite({name}) THEN {bare} ELSE to_json({bare}::VARCHAR) END AS {name}"
 
 
 def _unrounded(column: Column) -> str:

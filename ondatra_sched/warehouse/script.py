@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import duckdb
 
+from ondatra_sched.errors import OndatraError
 from ondatra_sched.warehouse.session import Row, Session
 from ondatra_sched.warehouse.syntax import code_tokens
 
@@ -25,8 +26,11 @@ def stream(session: Session, statement: str, parameters: Parameters | None = Non
     session.run(statement, parameters or None)
     yield [tuple(column[0] for column in session.connection.description or ())]
     while True:
-        with session.our_errors():
-            batch = session.connection.fetchmany(_BATCH_ROWS)
+        try:
+            with session.our_errors():
+                batch = session.connection.fetchmany(_BATCH_ROWS)
+        except OverflowError as error:
+            raise OndatraError(f"A value is too large to show: {error}.", "Cast it to VARCHAR.") from None
         if not batch:
             return
         yield batch

@@ -172,3 +172,7 @@ def test_an_output_that_cannot_be_written_is_named_before_anything_runs(shop):
     shop.write("reports", "a file, not a folder")
     report = run_job(shop, "DELETE FROM sales; SELECT 1", output="reports/a.csv", transaction=False)
     assert (f"{shop.root / 'reports' / 'a.csv'}: " in report["error"], len(shop.rows("sales"))) == (True, 8)
+
+
+def test_a_value_that_python_cannot_hold_is_a_plain_error(shop):
+    assert "Cast it to VARCHAR" in run_job(shop, "SELECT INTERVAL 2000000000 MONTH")["error"]

@@ -1,8 +1,6 @@
-"""Failures, dry runs, views, exports and config/."""
+"""Failures, dry runs, views, and files read in odd places."""
 
 import pytest
-
-from ondatra_sched.errors import OndatraError
 
 
 @pytest.mark.parametrize(
@@ -97,35 +95,6 @@ def test_a_volatile_view_runs_its_dependants(project):
     assert project.rows("b") != before
 
 
-@pytest.mark.parametrize("ending", ["csv", "parquet", "json"])
-def test_an_export_is_written_when_the_model_changed_or_the_file_is_missing(project, ending):
-    project.write("in.csv", "v\n2\n1\n")
-    project.model("a", f"-- @export: out/a.{ending}\nFROM 'in.csv' ORDER BY v")
-    path = project.root / f"out/a.{ending}"
-    project.idle()
-    stamp = path.stat().st_mtime_ns
-    project.run(full=True)
-    assert path.stat().st_mtime_ns == stamp
-    path.unlink()
-    project.idle()
-    project.append("in.csv", "0\n")
-    project.run()
-    assert project.query(f"FROM '{path}'") == [(0,), (1,), (2,)]
-    assert [entry.name for entry in path.parent.iterdir()] == [path.name]
-
-
-def test_a_formula_stays_text_in_a_csv(project):
-    project.model("a", """-- @export: a.csv\nSELECT '=1+1' AS "@h", '-5' AS n, -5 AS i, ' +cmd' AS s""")
-    project.run()
-    assert (project.root / "a.csv").read_text() == "'@h,n,i,s\n'=1+1,-5,-5,' +cmd\n"
-
-
-def test_a_model_that_reads_an_export_runs_after_it(project):
-    project.model("z", "-- @export: out/z.parquet\nSELECT 1 AS v")
-    project.model("a", "FROM 'out/z.parquet'")
-    assert list(project.actions().items()) == [("main.z", "rebuild"), ("main.a", "rebuild")]
-
-
 def test_a_dynamic_pivot_reads_files(project):
     project.write("in.csv", "k,v\na,1\nb,2\n")
     project.model("p", "PIVOT (FROM 'in.csv') ON k USING sum(v)")
@@ -144,56 +113,6 @@ def test_filename_is_not_part_of_the_star(project, query):
     project.model("a", query)
     project.run()
     assert project.rows("a") == [(1, "in.csv")]
-
-
-def test_values_from_the_environment_stay_values(project):
-    project.write(".env", "A=it's; DROP TABLE x\nP=p@ss/word\nN=3\n")
-    project.write(
-        "config/v.sql",
-        "-- ${UNSET} in a comment\nSET VARIABLE a = '${A}'; SET VARIABLE b = ${A};\n"
-        "SET VARIABLE u = 'db://me:${P}@host'; SET VARIABLE n = ${N};",
-    )
-    project.model(
-        "a", "SELECT getvariable('a') a, getvariable('b') b, getvariable('u') u, getvariable('n') n"
-    )
-    project.run()
-    assert project.rows("a") == [
-        ("it's; DROP TABLE x", "it's; DROP TABLE x", "db://me:p%40ss%2Fword@host", 3)
-    ]
-
-
-@pytest.mark.parametrize(
-    ("config", "message"),
-    [
-        ("\nSET VARIABLE a = '${NOT_SET_ANYWHERE}'", r"config/c\.sql:2: \$\{NOT_SET_ANYWHERE\} is not set"),
-        ("SELECT 1;\n\nSELEC 2", r"config/c\.sql:3"),
-        ("CREATE MACRO m(x) AS\n nope(x)", r"config/c\.sql:2"),
-        ("CREATE MACRO util.m(x) AS x", "cannot be in a schema"),
-    ],
-)
-def test_a_mistake_in_config_names_its_line(project, config, message):
-    project.write("config/c.sql", config)
-    with pytest.raises(OndatraError, match=message):
-        project.run()
-
-
-def test_secrets_reach_no_error_and_no_stored_file(project):
-    project.write(".env", "API_TOKEN=hunter2hunter2\n")
-    project.write("config/v.sql", "SET VARIABLE token = '${API_TOKEN}'")
-    project.model("a", "SELECT getvariable('token')::INT AS v")
-    project.model("b", "SELECT length(getvariable('token')) AS v")
-    reason = project.run()["main.a"].reason
-    assert "${API_TOKEN}" in reason
-    assert "hunter2" not in reason
-    stored = [path for path in project.root.rglob("*") if path.is_file() and path.name != ".env"]
-    assert not any(b"hunter2" in path.read_bytes() for path in stored)
-
-
-def test_macros_do_not_stay_in_the_warehouse(project):
-    project.write("config/m.sql", "CREATE MACRO m(x) AS x")
-    project.model("a", "SELECT m(1) AS v")
-    project.run()
-    assert project.query("SELECT count(*) FROM duckdb_functions() WHERE function_name = 'm'") == [(0,)]
 
 
 def test_bookkeeping_goes_with_the_model_that_needed_it(project):
@@ -248,17 +167,6 @@ def test_a_word_among_numbers_is_pointed_out(project, query):
     project.write("in.csv", "v\n1\n2\nn/a\n3\n")
     project.model("a", query)
     assert project.run()["main.a"].warnings == ("column v is text: in.csv has 'n/a' in it",)
-
-
-def test_a_view_never_stores_a_secret(project):
-    project.write(".env", "SALT=pepper-and-salt\n")
-    project.write("in.csv", "v\na\n")
-    project.write(
-        "config/m.sql", "CREATE MACRO hashed() AS TABLE SELECT md5('${SALT}' || v) AS v FROM 'in.csv'"
-    )
-    project.model("a", "-- @kind: view\nFROM hashed()")
-    assert "Make it a `table` model" in project.run()["main.a"].reason
-    assert b"pepper" not in (project.root / "warehouse.duckdb").read_bytes()
 
 
 @pytest.mark.parametrize("kind", ["table", "view"])
