@@ -45,7 +45,7 @@ def graph(
 
 
 def _facts(model: dict[str, Any]) -> str:
-    upkeep = "incremental" if model["incremental"] else f"rebuilt: {model['reason']}"
+    upkeep = "can be incremental" if model["incremental"] else f"always rebuilt: {model['reason']}"
     return f"{model['kind']}, last: {model['last_action'] or 'never run'}, {upkeep}"
 
 

@@ -81,8 +81,8 @@ def test_graph_shows_kind_last_action_and_upkeep(shop):
     shop.model("top", "FROM sums, latest LIMIT 1")
     shop.cli("run", "--full")
     tree = shop.cli("graph").stdout
-    assert "main.raw  [table, last: rebuild, incremental]" in tree
-    assert "└── main.top  [table, last: rebuild, rebuilt: LIMIT]" in tree
+    assert "main.raw  [table, last: rebuild, can be incremental]" in tree
+    assert "└── main.top  [table, last: rebuild, always rebuilt: LIMIT]" in tree
     assert "main.top  (see above)" in tree
     mermaid = shop.cli("graph", "--format", "mermaid").stdout
     assert mermaid.startswith("flowchart LR\n")
