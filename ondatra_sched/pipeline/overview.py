@@ -52,7 +52,7 @@ def _why_not(workspace: Workspace, model: Model) -> str:
         if sources(shape.root) <= workspace.catalog.entries.keys():  # its keys show once its inputs are built
             inputs = inputs_of(workspace, target, Reading(workspace, {}, {}), shape)
             with suppress(QueryError):
-                Stager(shape, Scopes(inputs), target.stage_table, splits=False)
+                Stager(shape, Scopes(inputs), target.stage_table, rows=0)
     except NotIncremental as refusal:
         return str(refusal)
     return ""

@@ -17,7 +17,7 @@ class Written:
     change: Change | None = None  # from the table as it was; None if unknown, or if the columns changed
     notes: list[str] = field(default_factory=list)  # for the user, such as a column that was added
     stages: list[int] = field(default_factory=list)  # the rows of each
-    splits: bool = False  # aggregates were taken apart for them
+    staged_for: int = 0  # the rows of its largest input when they were chosen
 
     def after(self, change: Change) -> "Written":
         total = self.fingerprint.plus(change.fingerprint)

@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 import duckdb
 
-from ondatra_sched.pipeline.upkeep import staging
+from ondatra_sched.pipeline.incremental import splitting
 from tests.incremental.shapes import LOCAL, STACKED, TRAPS
 from tests.support import Folder
 
@@ -32,7 +32,7 @@ class Trial:
         self.project = Folder(folder)
         self.oracle = duckdb.connect(config={"threads": 1})
         # With odd seeds, aggregates are taken apart as they are over large inputs.
-        self._few_rows = 0 if seed % 2 else staging.FEW_ROWS
+        self._few_rows = 0 if seed % 2 else splitting.FEW_ROWS
         self.queries = {}
         self.views = set()
         self.tally = Counter()
@@ -80,10 +80,13 @@ class Trial:
                     rows.append(chance.choice(rows) if move < 0.7 and rows else _row(chance))
             self._write(name)
 
+    def run(self, *select):
+        with patch.multiple(splitting, FEW_ROWS=self._few_rows, ROWS_SUMMED_IN_ORDER=0):
+            return self.project.run(*select)
+
     def tick(self):
         """Runs, and compares every table with a rebuild."""
-        with patch.object(staging, "FEW_ROWS", self._few_rows):
-            results = self.project.run()
+        results = self.run()
         with duckdb.connect(self.project.database, read_only=True) as warehouse:
             for name, query in self.queries.items():
                 result = results[f"main.{name}"]
@@ -138,7 +141,7 @@ def run_trial(folder, seed, models, ticks):
         if trial.chance.random() < 0.15:
             # Only some models run, so that the others have to catch up over two changes.
             trial.change()
-            trial.project.run(*trial.chance.sample([*SOURCES, *trial.queries], 8))
+            trial.run(*trial.chance.sample([*SOURCES, *trial.queries], 8))
         trial.change()
         trial.tick()
     return trial.tally, trial.refusals

@@ -137,7 +137,7 @@ def test_rows_that_only_a_stage_would_compute_fail_nothing(shop):
     "query",
     [
         "SELECT shop, round(sum(amount) / 7, 2), coalesce(max(seen), 0) - min(seen) FROM orders GROUP BY 1",
-        "SELECT shop, count(*) AS n FROM orders GROUP BY shop HAVING n > 2143 AND min(note) <> ''",
+        "SELECT shop, count(*) AS n FROM orders GROUP BY shop HAVING n > 17_857 AND min(note) <> ''",
         "SELECT shop + 1 AS next, avg(amount / 4), avg(amount / 4) FILTER (id < 9) FROM orders GROUP BY shop",
         "SELECT shop, avg(amount * 0.37), sum(amount * 0.37) FROM orders GROUP BY ALL",
         "SELECT sum(amount) FROM orders GROUP BY shop",
@@ -146,8 +146,14 @@ def test_rows_that_only_a_stage_would_compute_fail_nothing(shop):
     ],
 )
 def test_new_rows_in_every_group_are_combined_with_partial_aggregates(shop, query):
+    add(shop, 20_000, 130_000)
     assert_follows(shop, query)
     assert len(stages(shop)) == 1
+
+
+def test_a_float_sum_that_every_rebuild_agrees_on_is_not_taken_apart(shop):
+    assert_follows(shop, "SELECT id // 4 AS k, round(avg(amount / 100), 3) FROM orders GROUP BY k")
+    assert stages(shop) == []
 
 
 @pytest.mark.parametrize("beside", ["count(*)", "min(seen)", "sum(amount * 0.37)"])

@@ -37,7 +37,7 @@ class State:
     files: dict[str, Any] = field(default_factory=dict)  # what each scan remembered
     by_file: bool = False  # it is known which rows came from which file
     stages: list[int] = field(default_factory=list)  # the rows of each of its stored subqueries
-    splits: bool = False  # aggregates were taken apart for them
+    staged_for: int = 0  # the rows of its largest input when they were chosen
     ticks_waited: int = 0  # for a file that is still being written
     # What was done with it.
     checked: str = ""
@@ -60,7 +60,7 @@ class State:
         """`order` stands for the order of the rows, where something depends on it."""
         self.columns = [list(column) for column in written.columns]
         self.rows, self.digest = written.fingerprint
-        self.stages, self.splits = written.stages, written.splits
+        self.stages, self.staged_for = written.stages, written.staged_for
         self.version = digest(self.columns, self.rows, self.digest, order)
 
 

@@ -8,11 +8,15 @@ from ondatra_sched.pipeline.incremental.combine import combination, combined_by
 from ondatra_sched.pipeline.incremental.expressions import has_role, is_per_row, of_class
 from ondatra_sched.pipeline.incremental.inputs import AVERAGES, PARTS_OF_AVERAGE
 from ondatra_sched.pipeline.incremental.keys import group_keys, keyed_chain, partition_keys
+from ondatra_sched.pipeline.incremental.replace import FEW_ROWS
 from ondatra_sched.pipeline.incremental.scope import Scopes
 from ondatra_sched.pipeline.incremental.shapes import Block, Leaf
 from ondatra_sched.warehouse import syntax
 from ondatra_sched.warehouse.changes import NotIncremental
 from ondatra_sched.warehouse.syntax import Tree, column_ref
+
+# Up to one row group a rebuild always gives the same float sum, and round() could show another's last bit.
+ROWS_SUMMED_IN_ORDER = 122_880
 
 _INSIDE = "_ondatra_inside"
 
@@ -28,14 +32,14 @@ def with_hidden_keys(scopes: Scopes, block: Block) -> Block:
     return _around(inner, block, [column_ref(_INSIDE, own.name, alias=name) for own, (name, _) in shown])
 
 
-def with_partial_aggregates(scopes: Scopes, block: Block) -> Block | None:
-    """Where the stage, unlike the block, can combine new rows with its stored ones.
+def with_partial_aggregates(scopes: Scopes, block: Block, rows: int) -> Block | None:
+    """Where the stage, unlike the block, can combine new rows with its stored ones, and `rows` are enough.
 
     It holds the keys and the plain sums, counts and extremes. What is worked out from them is left outside.
     """
     scope, roles, tree = scopes.of(block), scopes.inputs.roles, block.tree
     keys = group_keys(scopes, block)
-    if not keys or _has_unsure_names(scopes, block) or combination(scopes, block):
+    if rows <= FEW_ROWS or not keys or _has_unsure_names(scopes, block) or combination(scopes, block):
         return None
     results = [scope.resolved(e) if e else None for e in (*scope.outputs, tree["having"], tree["qualify"])]
     calls = [call for call in of_class(results, "FUNCTION") if _is_aggregate(call, roles)]
@@ -75,6 +79,8 @@ def with_partial_aggregates(scopes: Scopes, block: Block) -> Block | None:
         having=None,
         qualify=None,
     )
+    if rows <= ROWS_SUMMED_IN_ORDER and _sums_floats(scopes, inner):
+        return None
     items = [e | {"alias": name} for e, (name, _) in zip(outputs, scopes.columns(block), strict=True)]
     return _around(inner, block, items, having, qualify) if keyed_chain(scopes, inner) else None
 
@@ -96,6 +102,11 @@ def _can_split(scopes: Scopes, block: Block, call: Tree, calls: list[Tree]) -> b
         syntax.select([call["arguments"][0]["expression"]], block.tree["from_table"]), block.leaves
     )
     return scopes.columns(argument)[0].type == "DOUBLE"
+
+
+def _sums_floats(scopes: Scopes, block: Block) -> bool:
+    parts = zip(block.tree["select_list"], scopes.columns(block), strict=True)
+    return any(combined_by(item) == "sum" and column.type == "DOUBLE" for item, column in parts)
 
 
 def _has_unsure_names(scopes: Scopes, block: Block) -> bool:

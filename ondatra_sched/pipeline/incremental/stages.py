@@ -34,11 +34,11 @@ class Stage(NamedTuple):
 class Stager:
     """Cuts the stages out of a shape. Each becomes an input that is empty until it is stored."""
 
-    def __init__(self, shape: Shape, scopes: Scopes, table_of: Callable[[int], str], splits: bool) -> None:
-        """With `splits`, aggregates are taken apart where new rows can then be combined with stored ones."""
+    def __init__(self, shape: Shape, scopes: Scopes, table_of: Callable[[int], str], rows: int) -> None:
+        """`rows` is the size of the largest input at the last build. The same size gives the same stages."""
         self._scopes = scopes
         self._table_of = table_of
-        self._splits = splits
+        self._rows = rows
         self._pruner = Pruner(shape)
         self._readers = Counter(leaf.node for leaf in set(all_leaves(shape.root)))
         self._settled: dict[Node, Node] = {}
@@ -61,7 +61,7 @@ class Stager:
         return node if is_chain else self._with_keys(node)
 
     def _with_keys(self, node: Block) -> Node:
-        outer = with_partial_aggregates(self._scopes, node) if self._splits else None
+        outer = with_partial_aggregates(self._scopes, node, self._rows)
         if not outer and keyed_chain(self._scopes, node):
             return node
         outer = outer or with_hidden_keys(self._scopes, node)

@@ -44,7 +44,7 @@ def maintain_target(
         _require_order(workspace, target, {key: inputs.tables[key].change for key in changed}, changed_scans)
     scopes, columns, size = Scopes(inputs), before.held.columns, inputs.rows(shape.root)
     scopes.know(shape.root, columns)
-    stager = Stager(shape, scopes, target.stage_table, before.splits)
+    stager = Stager(shape, scopes, target.stage_table, before.staged_for)
     if len(stager.stages) != len(before.stages):
         raise NotIncremental("a subquery that groups or has a window, and cannot be computed on its own")
     maintainer, sizes = Maintainer(scopes, size), []
@@ -52,7 +52,7 @@ def maintain_target(
         sizes.append(maintainer.update_stage(stage.node, stage.table, rows))
     change = maintainer.update(stager.root, target.table, columns, before.rows)
     change = replace(change, is_at_end=target.keeps_order and not (sizes or keyed_blocks(stager.root)))
-    return replace(before.held.after(change), stages=sizes, splits=before.splits)
+    return replace(before.held.after(change), stages=sizes, staged_for=before.staged_for)
 
 
 def _require_order(

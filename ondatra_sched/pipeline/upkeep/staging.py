@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from ondatra_sched.pipeline.incremental.inputs import Input
 from ondatra_sched.pipeline.incremental.ordering import order_by
-from ondatra_sched.pipeline.incremental.replace import FEW_ROWS
 from ondatra_sched.pipeline.incremental.scope import Scopes
 from ondatra_sched.pipeline.incremental.stages import Stager
 from ondatra_sched.pipeline.upkeep.reading import Reading
@@ -23,8 +22,8 @@ def fill_by_stages(workspace: Workspace, target: Target, reading: Reading, query
     try:
         shape = shape_of(workspace, target)
         inputs = inputs_of(workspace, target, reading, shape)
-        scopes, splits = Scopes(inputs), inputs.rows(shape.root) > FEW_ROWS
-        stager = Stager(shape, scopes, target.stage_table, splits)
+        scopes, rows = Scopes(inputs), inputs.rows(shape.root)
+        stager = Stager(shape, scopes, target.stage_table, rows)
     except NotIncremental:
         return as_written(table)
     if not stager.stages:
@@ -36,4 +35,6 @@ def fill_by_stages(workspace: Workspace, target: Target, reading: Reading, query
     names = identifiers(column.name for column in columns)
     staged = f"FROM ({inputs.sql(stager.root)}) AS result({names}) {order_by(scopes, shape)}"
     written = fill_from(session, staged)(table)
-    return replace(written, stages=sizes, splits=splits) if written.columns == columns else as_written(table)
+    return (
+        replace(written, stages=sizes, staged_for=rows) if written.columns == columns else as_written(table)
+    )
