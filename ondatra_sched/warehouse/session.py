@@ -112,6 +112,10 @@ class Session:
     def with_statistics_again(self) -> AbstractContextManager[None]:
         return self._also_disabling("", ",statistics_propagation")
 
+    def sorting_for_windows(self) -> AbstractContextManager[None]:
+        """DuckDB would find the first row of each key by hashing, which scatters the rows that it keeps."""
+        return self._also_disabling(",top_n_window_elimination", "")
+
     @contextmanager
     def _also_disabling(self, inside: str, after: str) -> Iterator[None]:
         self.run(f"SET disabled_optimizers = {literal(self._disabled_optimizers + inside)}")

@@ -175,3 +175,11 @@ def test_the_graph_knows_of_windows_with_no_key_in_common(shop):
     shop.run()
     reasons = {one.name: one.not_incremental for one in overview(shop.layout, shop.database, print)}
     assert (reasons["main.staged"], reasons["main.m"]) == ("", "its windows have no PARTITION BY in common")
+
+
+def test_a_large_stage_that_keeps_most_rows_is_stored_in_runs_of_its_key(shop):
+    add(shop, 20_000, 520_000)
+    assert_follows(shop, BY_SHOP.replace("PARTITION BY id", "PARTITION BY seen"))
+    ((name,),) = shop.query("SELECT table_name FROM duckdb_tables() WHERE table_name LIKE 'stage %'")
+    rising = f'SELECT seen > lag(seen) OVER (ORDER BY rowid) AS rises FROM _ondatra."{name}"'
+    assert shop.query(f"SELECT avg(rises::INT) FROM ({rising})")[0][0] > 0.99

@@ -1,10 +1,13 @@
 """Builds a table by way of stages, where its query has any."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 
 from ondatra_sched.pipeline.incremental.inputs import Input
+from ondatra_sched.pipeline.incremental.keys import keyed_chain
 from ondatra_sched.pipeline.incremental.ordering import order_by
 from ondatra_sched.pipeline.incremental.scope import Scopes
+from ondatra_sched.pipeline.incremental.shapes import Node, Source
 from ondatra_sched.pipeline.incremental.stages import Stager
 from ondatra_sched.pipeline.upkeep.reading import Reading
 from ondatra_sched.pipeline.upkeep.rebuild import fill_from
@@ -12,8 +15,11 @@ from ondatra_sched.pipeline.upkeep.shaping import inputs_of, shape_of
 from ondatra_sched.pipeline.upkeep.target import Target
 from ondatra_sched.pipeline.workspace import Workspace
 from ondatra_sched.pipeline.written import Written
+from ondatra_sched.warehouse import syntax
 from ondatra_sched.warehouse.changes import NotIncremental
 from ondatra_sched.warehouse.quoting import identifiers
+
+_MANY_ROWS = 500_000
 
 
 def fill_by_stages(workspace: Workspace, target: Target, reading: Reading, query: str, table: str) -> Written:
@@ -30,7 +36,8 @@ def fill_by_stages(workspace: Workspace, target: Target, reading: Reading, query
         return as_written(table)
     columns, sizes = session.columns(f"FROM ({query})"), []
     for stage, node in stager.stages:
-        sizes.append(session.value(f"CREATE OR REPLACE TABLE {stage} AS FROM ({inputs.sql(node)})"))
+        with session.sorting_for_windows() if _keeps_most_rows(scopes, node) else nullcontext():
+            sizes.append(session.value(f"CREATE OR REPLACE TABLE {stage} AS FROM ({inputs.sql(node)})"))
         inputs.tables[stage] = Input(stage, session.columns(stage), sizes[-1])
     names = identifiers(column.name for column in columns)
     staged = f"FROM ({inputs.sql(stager.root)}) AS result({names}) {order_by(scopes, shape)}"
@@ -38,3 +45,17 @@ def fill_by_stages(workspace: Workspace, target: Target, reading: Reading, query
     return (
         replace(written, stages=sizes, staged_for=rows) if written.columns == columns else as_written(table)
     )
+
+
+def _keeps_most_rows(scopes: Scopes, node: Node) -> bool:
+    """A window over one large table, with few rows to a key, is quicker to store sorted."""
+    inputs = scopes.inputs
+    if inputs.rows(node) < _MANY_ROWS or not (chain := keyed_chain(scopes, node)):
+        return False
+    block = chain.block
+    if not block.windows or [type(leaf.node) for leaf in block.leaves] != [Source]:
+        return False
+    tree = syntax.select([key.inner for key in chain.keys], block.tree["from_table"])
+    keys = inputs.compose(block, lambda leaf: inputs.sql(leaf.node), tree)
+    found: int = inputs.session.value(f"SELECT approx_count_distinct(hash(*COLUMNS(*))) FROM ({keys})")
+    return found > inputs.rows(node) // 2
