@@ -38,7 +38,8 @@ def run_job(settings: Settings, job: Job, transcript: Transcript) -> Outcome:
                 if statement is last_result and not job.transaction:
                     result = _save_at_once(database, statement, job, draft, is_begun)
                 else:
-                    result = database.execute(statement, job.args, draft.path * (statement is last_result))
+                    saved_as = draft.path if statement is last_result else ""
+                    result = database.execute(statement, job.args, saved_as)
                 is_begun = statement.leaves_begun(is_begun)
                 seconds = time.monotonic() - began
                 rows = "ok" if result.rows is None else counted(result.rows, "row")

@@ -79,7 +79,7 @@ def _is_due_after(layout: Layout, pause: float) -> bool:
 def _sync_saves(layout: Layout, check_job: CheckJob, note: Note) -> None:
     deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
     while sync_is_due(layout) and _has_settled(layout, deadline):  # a save in mid-sync starts no watcher
-        if not os.path.isdir(layout.root):  # moved or deleted meanwhile, and the lock would make it anew
+        if not os.path.isdir(layout.root):  # moved or deleted meanwhile
             break
         with changing(layout) as installed:
             if not sync_is_due(layout) or not installed.jobs or installed.other_home():

@@ -15,6 +15,7 @@ from ondatra_sched.warehouse.quoting import literal
 
 Row = tuple[Any, ...]
 
+ROW_GROUP = 122_880  # the rows that DuckDB stores, and gives to one thread, together
 ENGINE_FILE = duckdb.__file__  # an upgrade replaces it
 
 _SETTINGS = {

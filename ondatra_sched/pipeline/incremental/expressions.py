@@ -28,11 +28,12 @@ def subquery_test(conjunct: Tree) -> Tree | None:
     return conjunct if is_in else None
 
 
+def calls_of(expression: Any, role: str, roles: Mapping[str, str]) -> list[Tree]:
+    return [c for c in of_class(expression, "FUNCTION") if roles.get(c["function_name"].lower()) == role]
+
+
 def has_role(expression: Any, role: str, roles: Mapping[str, str]) -> bool:
-    return any(
-        node.get("class") == "FUNCTION" and roles.get(node["function_name"].lower()) == role
-        for node in nodes(expression, subqueries=False)
-    )
+    return bool(calls_of(expression, role, roles))
 
 
 def of_class(expression: Any, *classes: str) -> list[Tree]:

@@ -53,7 +53,8 @@ def keyed_chain(scopes: Scopes, node: Node) -> Chain | None:
             return None
         block, pairs = inner.block, [(key.inner, _from_leaf(scopes, node, key.outer)) for key in inner.keys]
         if node.is_keyed:
-            pairs = [pair for pair in pairs if pair[1] in _own_keys(scopes, node)]
+            own = _own_keys(scopes, node)
+            pairs = [pair for pair in pairs if pair[1] in own]
     scope, columns = scopes.of(node), scopes.columns(node)
     keys = [Key(key, told) for key, here in pairs if (told := over_result(here, scope, columns))]
     return Chain(block, keys) if keys else None

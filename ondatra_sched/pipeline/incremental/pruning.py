@@ -4,7 +4,7 @@ import re
 
 from ondatra_sched.pipeline.incremental.expressions import is_method_call
 from ondatra_sched.pipeline.incremental.scope import Scopes
-from ondatra_sched.pipeline.incremental.shapes import Block, Leaf, Node, Shape, Source, Union, all_leaves
+from ondatra_sched.pipeline.incremental.shapes import Block, Leaf, Node, Shape, Source, Union, all_nodes
 from ondatra_sched.warehouse.syntax import nodes
 
 _REPEAT_SUFFIX = re.compile(r"(_\d+)+$")  # DuckDB calls a subquery's second `id` column `id_1`
@@ -14,7 +14,7 @@ class Pruner:
     """Made before the shape is cut."""
 
     def __init__(self, shape: Shape) -> None:
-        parts = [shape.root, *(leaf.node for leaf in all_leaves(shape.root))]
+        parts = all_nodes(shape.root)
         trees = [shape.orders, *(part.tree for part in parts if isinstance(part, Block))]
         texts = (
             text.lower()

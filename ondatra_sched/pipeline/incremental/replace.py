@@ -8,7 +8,7 @@ from ondatra_sched.pipeline.incremental.inputs import AVERAGES, Inputs, union
 from ondatra_sched.pipeline.incremental.keys import WITHIN, Chain, within
 from ondatra_sched.pipeline.incremental.keyset import KeySet
 from ondatra_sched.pipeline.incremental.scope import Scopes
-from ondatra_sched.pipeline.incremental.shapes import Block, Node, Source, Union, all_leaves
+from ondatra_sched.pipeline.incremental.shapes import Block, Node, Source, Union, all_nodes
 from ondatra_sched.pipeline.incremental.signed import signed_rows
 from ondatra_sched.pipeline.incremental.touched import touched_keys
 from ondatra_sched.warehouse import syntax
@@ -78,7 +78,7 @@ def _recomputing(scopes: Scopes, node: Node, chain: Chain) -> _Plan:
 
 def as_in_a_rebuild(inputs: Inputs, node: Node, query: str) -> str:
     """Statistics choose between two ways to average, which round otherwise. They are safe with no union."""
-    is_safe = not any(isinstance(part, Union) for part in (node, *(leaf.node for leaf in all_leaves(node))))
+    is_safe = not any(isinstance(part, Union) for part in all_nodes(node))
     if not (is_safe and inputs.roles.keys() & AVERAGES):
         return query
     with inputs.session.with_statistics_again():

@@ -85,16 +85,14 @@ def all_leaves(node: Node) -> Iterator[Leaf]:
         yield from all_leaves(leaf.node)
 
 
+def all_nodes(node: Node) -> list[Node]:
+    """Parents first."""
+    return [node, *(leaf.node for leaf in all_leaves(node))]
+
+
 def sources(node: Node) -> set[str]:
-    return (
-        {node.key}
-        if isinstance(node, Source)
-        else {key for leaf in node.leaves for key in sources(leaf.node)}
-    )
+    return {part.key for part in all_nodes(node) if isinstance(part, Source)}
 
 
 def keyed_blocks(node: Node) -> list[Block]:
-    if isinstance(node, Source):
-        return []
-    own = [node] if isinstance(node, Block) and node.is_keyed else []
-    return own + [block for leaf in node.leaves for block in keyed_blocks(leaf.node)]
+    return [part for part in all_nodes(node) if isinstance(part, Block) and part.is_keyed]

@@ -1,11 +1,10 @@
 """Takes a keyed block apart, into a stage and a SELECT around it that gives the same rows."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from ondatra_sched.pipeline.dag.functions import AGGREGATE, EXPANDING
 from ondatra_sched.pipeline.incremental.combine import combination, combined_by
-from ondatra_sched.pipeline.incremental.expressions import has_role, is_per_row, of_class
+from ondatra_sched.pipeline.incremental.expressions import calls_of, has_role, is_per_row, of_class
 from ondatra_sched.pipeline.incremental.inputs import AVERAGES, PARTS_OF_AVERAGE
 from ondatra_sched.pipeline.incremental.keys import group_keys, keyed_chain, partition_keys
 from ondatra_sched.pipeline.incremental.replace import FEW_ROWS
@@ -13,10 +12,11 @@ from ondatra_sched.pipeline.incremental.scope import Scopes
 from ondatra_sched.pipeline.incremental.shapes import Block, Leaf
 from ondatra_sched.warehouse import syntax
 from ondatra_sched.warehouse.changes import NotIncremental
+from ondatra_sched.warehouse.session import ROW_GROUP
 from ondatra_sched.warehouse.syntax import Tree, column_ref
 
 # Up to one row group a rebuild always gives the same float sum, and round() could show another's last bit.
-ROWS_SUMMED_IN_ORDER = 122_880
+ROWS_SUMMED_IN_ORDER = ROW_GROUP
 
 _INSIDE = "_ondatra_inside"
 
@@ -42,7 +42,7 @@ def with_partial_aggregates(scopes: Scopes, block: Block, rows: int) -> Block | 
     if rows <= FEW_ROWS or not keys or _has_unsure_names(scopes, block) or combination(scopes, block):
         return None
     results = [scope.resolved(e) if e else None for e in (*scope.outputs, tree["having"], tree["qualify"])]
-    calls = [call for call in of_class(results, "FUNCTION") if _is_aggregate(call, roles)]
+    calls = calls_of(results, AGGREGATE, roles)
     if has_role(keys, EXPANDING, roles) or not all(_can_split(scopes, block, call, calls) for call in calls):
         return None
     pieces = list(keys)
@@ -59,7 +59,7 @@ def with_partial_aggregates(scopes: Scopes, block: Block, rows: int) -> Block | 
             return node
         if (plain := node | {"alias": ""}) in keys or combined_by(node):
             return piece(plain)
-        if _is_aggregate(node, roles):
+        if node in calls:  # an average
             return syntax.operation("/", *(piece(syntax.renamed_call(plain, f)) for f in PARTS_OF_AVERAGE))
         return {part: outside(value) for part, value in node.items()}
 
@@ -83,10 +83,6 @@ def with_partial_aggregates(scopes: Scopes, block: Block, rows: int) -> Block | 
         return None
     items = [e | {"alias": name} for e, (name, _) in zip(outputs, scopes.columns(block), strict=True)]
     return _around(inner, block, items, having, qualify) if keyed_chain(scopes, inner) else None
-
-
-def _is_aggregate(node: Tree, roles: Mapping[str, str]) -> bool:
-    return node.get("class") == "FUNCTION" and roles.get(node["function_name"].lower()) == AGGREGATE
 
 
 def _can_split(scopes: Scopes, block: Block, call: Tree, calls: list[Tree]) -> bool:

@@ -6,6 +6,7 @@ A float sum or a pick among tied rows, which may come out otherwise a second tim
 
 from collections import Counter
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 from ondatra_sched.pipeline.dag.traits import sees_order
@@ -39,11 +40,16 @@ class Stager:
         self._scopes = scopes
         self._table_of = table_of
         self._rows = rows
-        self._pruner = Pruner(shape)
+        self._shape = shape
         self._readers = Counter(leaf.node for leaf in set(all_leaves(shape.root)))
         self._settled: dict[Node, Node] = {}
         self.stages: list[Stage] = []  # innermost first
         self.root = self._settle(shape.root)
+
+    @cached_property
+    def _pruner(self) -> Pruner:
+        """Most queries have no stage. It is first asked for before the first cut."""
+        return Pruner(self._shape)
 
     def _settle(self, node: Node) -> Node:
         if isinstance(node, Source):

@@ -9,7 +9,7 @@ from functools import cache
 from typing import NamedTuple, TypeVar
 
 from ondatra_sched.pipeline.dag.directives import Directives
-from ondatra_sched.warehouse.session import QueryError, Session
+from ondatra_sched.warehouse.session import ROW_GROUP, QueryError, Session
 
 Result = TypeVar("Result")
 
@@ -17,7 +17,6 @@ MB = 1 << 20
 SMALL_FETCH_BYTES = 64 * MB
 
 _MOST_THREADS = 4
-_ROW_GROUP = 122_880
 _GROUP_BYTES = 64
 _PARTS = 16
 _SPILLABLE = "'BASE_TABLE', 'IN_MEMORY_TABLE', 'EXTERNAL_FILE_CACHE'"
@@ -47,7 +46,7 @@ def bounded(session: Session, size: Size, directives: Directives) -> Iterator[No
         return
     threads = session.value("SELECT current_setting('threads')")
     working = min(threads, _MOST_THREADS)
-    a_thread = 48 * MB + size.columns * MB + 2 * _ROW_GROUP * size.row_bytes
+    a_thread = 48 * MB + size.columns * MB + 2 * ROW_GROUP * size.row_bytes
     room = max(working, 2) * max(a_thread, _part_of_a_grouping(session, size, directives))
     with ExitStack() as undo:
         if _lower_limit(session, room):
