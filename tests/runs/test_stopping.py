@@ -10,6 +10,7 @@ from ondatra_sched.runs.history import job_history
 from ondatra_sched.schedule import memory
 from tests.runs.ticks import (
     ENDLESS,
+    STUBBORN_ONCE,
     open_gate,
     runs,
     start,
@@ -75,19 +76,10 @@ def test_a_timeout_ends_a_source_that_swallows_interrupts(project):
 @posix_only
 @pytest.mark.parametrize(("retries", "second"), [(1, ("schedule", 2)), (0, ("queued", 1))])
 def test_a_retry_or_a_queued_run_follows_one_that_was_ended_by_force(project, retries, second):
-    stubborn_once = """
-import os, time
-def fetch(state):
-    if not os.path.exists("begun"):
-        while True:
-            try: open("begun", "w").close(); time.sleep(9)
-            except BaseException: pass
-    yield {"n": 1}
-"""
-    project.write("models/a.py", stubborn_once)
+    project.write("models/a.py", STUBBORN_ONCE)
     project.write("ondatra.toml", f'timeout = "0.1s"\nretries = {retries}')
     service = tick_timing_out(project, backend="systemd")
-    until((project.root / "begun").exists)
+    until((project.root / "entered").exists)
     memory.keep(project.layout, memory.REQUEST + "pipeline", 1.0)
     project.write("overdue", "")
     assert "main.a  rebuild" in service.communicate(timeout=90)[0]

@@ -13,6 +13,17 @@ from ondatra_sched.schedule import memory
 from ondatra_sched.schedule.firing import firing_argv
 from tests.support import PROGRAM
 
+# Ignores every request to stop, on its first run.
+STUBBORN_ONCE = """
+import os, time
+
+def fetch(state):
+    if not os.path.exists("entered"):
+        while True:
+            try: open("entered", "w").close(); time.sleep(9)
+            except BaseException: pass
+    yield {"n": 1}
+"""
 ENDLESS = "SELECT sum(hash(range)) AS n FROM range(10_000_000_000_000)"
 
 # Tells that it has begun, then waits for the test to let it go on.

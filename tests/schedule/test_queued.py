@@ -10,20 +10,9 @@ from ondatra_sched.schedule import memory
 from ondatra_sched.schedule.firing import parse_firing
 from ondatra_sched.schedule.install import install
 from ondatra_sched.schedule.installed import Installed
-from tests.runs.ticks import open_gate, start, timer_argv
+from tests.runs.ticks import STUBBORN_ONCE, open_gate, start, timer_argv
 from tests.schedule.machines import FAR, GATED_SOURCE, ended_runs, wait_until
 from tests.support import Folder
-
-STUBBORN_ONCE = """
-import os, time
-
-def fetch(state):
-    if not os.path.exists("entered"):
-        while True:
-            try: open("entered", "w").close(); time.sleep(9)
-            except BaseException: pass
-    yield {"n": 1}
-"""
 
 
 def ask_for_a_run(shop):
