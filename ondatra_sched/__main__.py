@@ -49,21 +49,21 @@ def _dispatch(argv: "list[str]") -> int:
 
 
 def _run(job: str) -> int:
-    from ondatra_sched.cli.progress import screen_outlet
+    from ondatra_sched.cli.progress import screen_sink
     from ondatra_sched.runner import Runner
 
-    return Runner(find_layout(), job, screen_outlet(), exit_now=os._exit).run().exit_code
+    return Runner(find_layout(), job, screen_sink(), exit_now=os._exit).run().exit_code
 
 
 def _serve(firing: Firing) -> int:
-    from ondatra_sched.runs.outlet import PlainOutlet
+    from ondatra_sched.runs.sink import PlainSink
     from ondatra_sched.tick import Tick
 
     exit_code = firing.detach()
     if exit_code is not None:
         return exit_code
     # The journal dates its lines itself.
-    return Tick(firing, PlainOutlet(with_times=firing.backend != "systemd"), os._exit).serve()
+    return Tick(firing, PlainSink(with_times=firing.backend != "systemd"), os._exit).serve()
 
 
 def _prepare_streams() -> None:

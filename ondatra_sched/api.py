@@ -9,8 +9,8 @@ from ondatra_sched.project.layout import find_layout
 from ondatra_sched.project.settings import PIPELINE, load_settings
 from ondatra_sched.runs import history
 from ondatra_sched.runs.history_file import FAILED, INTERRUPTED, OK
-from ondatra_sched.runs.outlet import Outlet, PlainOutlet
-from ondatra_sched.runs.turn import reading_turn
+from ondatra_sched.runs.queue import reading_turn
+from ondatra_sched.runs.sink import PlainSink, Sink
 from ondatra_sched.warehouse.interrupting import prompt_ctrl_c
 
 Json = dict[str, Any]
@@ -24,7 +24,7 @@ class Project:
 
     def __init__(self, path: str | os.PathLike[str] | None = None, *, quiet: bool = False) -> None:
         self.layout = find_layout(None if path is None else os.fspath(path))
-        self._outlet = Outlet() if quiet else PlainOutlet(report=False)
+        self._sink = Sink() if quiet else PlainSink(report=False)
 
     def __repr__(self) -> str:
         return f"Project({self.layout.root!r})"
@@ -43,7 +43,7 @@ class Project:
 
         request = request_for(job, _names(models), full, _names(reset), dry_run)
         with prompt_ctrl_c():
-            outcome = Runner(self.layout, job, self._outlet, request).run()
+            outcome = Runner(self.layout, job, self._sink, request).run()
         if outcome.status == INTERRUPTED:
             raise KeyboardInterrupt
         return outcome.as_json()
@@ -86,8 +86,8 @@ class Project:
         """Compares each table with a fresh rebuild, changing nothing."""
         from ondatra_sched.pipeline.verify import verify
 
-        with prompt_ctrl_c(), reading_turn(self.layout, self._outlet.note):
-            verdicts = verify(self.layout, load_settings(self.layout).database, models, self._outlet.note)
+        with prompt_ctrl_c(), reading_turn(self.layout, self._sink.note):
+            verdicts = verify(self.layout, load_settings(self.layout).database, models, self._sink.note)
         is_right = all(found.verdict not in ("different", "failed") for found in verdicts)
         return {"status": OK if is_right else FAILED, "models": [vars(found) for found in verdicts]}
 
@@ -95,8 +95,8 @@ class Project:
         """The models, each after those that it depends on."""
         from ondatra_sched.pipeline.overview import overview
 
-        with reading_turn(self.layout, self._outlet.note):
-            models = overview(self.layout, load_settings(self.layout).database, self._outlet.note)
+        with reading_turn(self.layout, self._sink.note):
+            models = overview(self.layout, load_settings(self.layout).database, self._sink.note)
         last_actions = history.last_actions(self.layout)
         return [
             {

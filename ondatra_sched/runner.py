@@ -15,11 +15,11 @@ from ondatra_sched.runs.history_file import FAILED, MANUAL
 from ondatra_sched.runs.history_writer import HistoryWriter
 from ondatra_sched.runs.lock import Lock, running_lock, warehouse_lock
 from ondatra_sched.runs.outcome import Outcome, Start
-from ondatra_sched.runs.outlet import Outlet
+from ondatra_sched.runs.queue import reading_turn, wait_for
 from ondatra_sched.runs.recording import Recording
+from ondatra_sched.runs.sink import Sink
 from ondatra_sched.runs.snapshot import idle_report
 from ondatra_sched.runs.transcript import Transcript
-from ondatra_sched.runs.turn import reading_turn, wait_for
 from ondatra_sched.schedule.firing import repair_if_moved
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ class Runner:
         self,
         layout: Layout,
         job: str,
-        outlet: Outlet,
+        sink: Sink,
         request: "Request | None" = None,
         exit_now: "Callable[[int], object] | None" = None,
     ) -> None:
@@ -62,18 +62,18 @@ class Runner:
         self.job = job
         self.request = request  # None for a plain run of everything
         self.exit_now = exit_now
-        self._outlet = outlet
+        self._sink = sink
         self.is_dry = bool(request and request.dry_run)
-        self.transcript = Transcript(layout, job, outlet, by_os=self.by_os, logged=not self.is_dry)
+        self.transcript = Transcript(layout, job, sink, by_os=self.by_os, logged=not self.is_dry)
         self.history = HistoryWriter(layout, self.transcript.note)
         self.start = self.new_start()
-        self.may_owe_word = False  # an alert or a heartbeat
+        self.alert_pending = False  # an alert or a heartbeat
 
     def run(self) -> Outcome:
         if self.job != PIPELINE:
             self.settings().job(self.job)
         if self.is_dry:
-            return self._rehearse()
+            return self._dry_run()
         try:
             if note := repair_if_moved(self.layout):
                 self.transcript.note(note)
@@ -132,14 +132,14 @@ class Runner:
 
     def _close(self, recording: Recording, outcome: Outcome) -> Outcome:
         outcome.at = time.time()
-        self.may_owe_word |= recording.end(outcome)
+        self.alert_pending |= recording.end(outcome)
         self.transcript.close(self.start, outcome)
         return outcome
 
     def _idle_outcome(self) -> "Outcome | None":
         if self.job != PIPELINE or self.request:
             return None
-        database, self.may_owe_word = idle_settings(self.layout, check_jobs=not self.by_os)
+        database, self.alert_pending = idle_settings(self.layout, check_jobs=not self.by_os)
         found = idle_report(self.layout, database)
         if not found:
             return None
@@ -153,7 +153,7 @@ class Runner:
         def abandon(outcome: Outcome) -> None:
             # A stuck source's output is taken until the very moment that a fresh process replaces this one.
             sys.addaudithook(
-                lambda event, _: self._outlet.restore_descriptors() if event == "os.exec" else None
+                lambda event, _: self._sink.restore_descriptors() if event == "os.exec" else None
             )
             try:
                 self.ended_by_force(self._close(recording, outcome))
@@ -162,9 +162,9 @@ class Runner:
                     self.exit_now(outcome.exit_code)
 
         settings = self.settings()
-        self.may_owe_word = True
+        self.alert_pending = True
         if self.exit_now:
-            self._outlet.leave_descriptors()
+            self._sink.leave_descriptors()
         supervisor = Supervisor(
             self.layout,
             self.transcript,
@@ -185,9 +185,9 @@ class Runner:
 
     def _work(self, settings: Settings) -> Outcome:
         if self.job != PIPELINE:
-            from ondatra_sched.jobs.run import rehearse_job, run_job
+            from ondatra_sched.jobs.run import dry_run_job, run_job
 
-            do = rehearse_job if self.is_dry else run_job
+            do = dry_run_job if self.is_dry else run_job
             return do(settings, settings.job(self.job), self.transcript)
         from ondatra_sched.pipeline.request import Request
         from ondatra_sched.pipeline.run import run_pipeline
@@ -195,7 +195,7 @@ class Runner:
         request = self.request or Request()
         return Outcome.of_models(run_pipeline(self.layout, settings.database, request, self.transcript))
 
-    def _rehearse(self) -> Outcome:
+    def _dry_run(self) -> Outcome:
         with reading_turn(self.layout, self.transcript.note):
             outcome = self._work(self.settings())
         self.transcript.line("dry run: nothing was changed")

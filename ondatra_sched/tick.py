@@ -9,10 +9,10 @@ from ondatra_sched.project.settings import DEFAULT_TIMEOUT, PIPELINE, Settings
 from ondatra_sched.runner import Runner
 from ondatra_sched.runs.history_file import INTERRUPTED, KILLED, OK, QUEUED, SKIPPED
 from ondatra_sched.runs.outcome import Outcome, Start
-from ondatra_sched.runs.outlet import Outlet
+from ondatra_sched.runs.queue import Queue
 from ondatra_sched.runs.recording import Recording
+from ondatra_sched.runs.sink import Sink
 from ondatra_sched.runs.transcript import duration
-from ondatra_sched.runs.turn import Queue
 from ondatra_sched.schedule.firing import Firing
 
 if TYPE_CHECKING:
@@ -27,11 +27,11 @@ LONGEST_RETRY_SECONDS = 300.0
 class Tick(Runner):
     by_os = True
 
-    def __init__(self, firing: Firing, outlet: Outlet, exit_now: "Callable[[int], object]") -> None:
+    def __init__(self, firing: Firing, sink: Sink, exit_now: "Callable[[int], object]") -> None:
         self._firing = firing
         self._trigger = firing.trigger
         self._attempt = firing.attempt
-        super().__init__(firing.find_project(), firing.job or PIPELINE, outlet, None, exit_now)
+        super().__init__(firing.find_project(), firing.job or PIPELINE, sink, None, exit_now)
         self._queue = Queue(self.layout, self.job)
         self._was_there = is_root(self.layout.root)
 
@@ -90,7 +90,7 @@ class Tick(Runner):
             self._firing.start_afresh(QUEUED, 1)
 
     def _conclude(self, outcome: Outcome) -> None:
-        if self.may_owe_word or outcome.status != OK:
+        if self.alert_pending or outcome.status != OK:
             alerter = self._alerter()
             asked_to_stop = outcome.status == INTERRUPTED
             alerter.tell(self.start, outcome, now=not asked_to_stop)

@@ -5,7 +5,7 @@ import time
 from _thread import allocate_lock
 
 from ondatra_sched import TYPE_CHECKING
-from ondatra_sched.runs.outlet import Outlet, PlainOutlet
+from ondatra_sched.runs.sink import PlainSink, Sink
 
 if TYPE_CHECKING:
     from typing import TextIO
@@ -16,11 +16,11 @@ _QUIET_SECONDS = 0.5
 _FRAME_SECONDS = 0.1
 
 
-def screen_outlet() -> Outlet:
-    return ProgressOutlet() if sys.stdout.isatty() else PlainOutlet()
+def screen_sink() -> Sink:
+    return ProgressSink() if sys.stdout.isatty() else PlainSink()
 
 
-class ProgressOutlet(PlainOutlet):
+class ProgressSink(PlainSink):
     """Keeps one line below the report, which it erases before anything else is written."""
 
     def __init__(self) -> None:

@@ -9,14 +9,14 @@ from typing import Annotated
 import typer
 
 from ondatra_sched.cli.options import JobOption, JsonOption, ModelsArgument, ProjectOption, QuietOption
-from ondatra_sched.cli.progress import screen_outlet
+from ondatra_sched.cli.progress import screen_sink
 from ondatra_sched.project.layout import find_layout
 from ondatra_sched.project.settings import PIPELINE
 from ondatra_sched.runner import Runner, request_for
 from ondatra_sched.runs import report
 from ondatra_sched.runs.console import print_json, warn
 from ondatra_sched.runs.history_file import FAILED
-from ondatra_sched.runs.outlet import PlainOutlet
+from ondatra_sched.runs.sink import PlainSink
 
 app = typer.Typer(add_completion=False)
 
@@ -42,8 +42,8 @@ def run(
     Example: ondatrasql run +mart.revenue --dry-run
     """
     request = request_for(job, models or (), full, reset or (), dry_run)
-    outlet = PlainOutlet(report=False, notes=not quiet) if as_json or quiet else screen_outlet()
-    runner = Runner(find_layout(project), job, outlet, request, os._exit)
+    sink = PlainSink(report=False, notes=not quiet) if as_json or quiet else screen_sink()
+    runner = Runner(find_layout(project), job, sink, request, os._exit)
     with _stdout_kept_clear() if as_json else nullcontext():
         outcome = runner.run()
     if as_json:

@@ -9,13 +9,13 @@ from typing import Annotated
 
 import typer
 
-from ondatra_sched.cli.inquiry import ask
 from ondatra_sched.cli.options import JsonOption, ProjectOption
+from ondatra_sched.cli.query import ask
 from ondatra_sched.cli.tables import table
 from ondatra_sched.project.layout import find_layout
 from ondatra_sched.runs.console import counted, printable, say, warn
-from ondatra_sched.warehouse.answer import is_number, json_rows, text_rows
 from ondatra_sched.warehouse.export import export
+from ondatra_sched.warehouse.result_format import is_number, json_rows, text_rows
 from ondatra_sched.warehouse.session import Session
 
 app = typer.Typer(add_completion=False)

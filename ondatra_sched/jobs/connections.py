@@ -12,7 +12,7 @@ from ondatra_sched.project.environment import Environment
 from ondatra_sched.project.layout import path_hash
 from ondatra_sched.project.settings import Connection, Job, Settings
 from ondatra_sched.runs.lock import Lock, job_lock, warehouse_lock
-from ondatra_sched.runs.turn import wait_for
+from ondatra_sched.runs.queue import wait_for
 
 Note = Callable[[str], None]
 

@@ -12,9 +12,9 @@ from ondatra_sched.errors import OndatraError
 from ondatra_sched.jobs.script import NO_TRANSACTION_HINT, SHOWN_ROWS, Result, Statement, StatementError
 from ondatra_sched.project.environment import Environment
 from ondatra_sched.project.settings import Settings
+from ondatra_sched.sql.quoting import literal
 from ondatra_sched.warehouse import syntax
 from ondatra_sched.warehouse.opening import open_warehouse
-from ondatra_sched.warehouse.quoting import literal
 from ondatra_sched.warehouse.script import as_query, check_syntax, stream
 from ondatra_sched.warehouse.session import QueryError, Session
 

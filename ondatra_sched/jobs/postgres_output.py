@@ -8,8 +8,8 @@ from collections.abc import Iterable
 
 from ondatra_sched.jobs.output import unwritable
 from ondatra_sched.project.atomic import Replacing
+from ondatra_sched.sql.quoting import identifier, literal
 from ondatra_sched.warehouse.export import as_text_cell, export
-from ondatra_sched.warehouse.quoting import identifier, literal
 from ondatra_sched.warehouse.session import Session
 
 TextRow = list[str | None]

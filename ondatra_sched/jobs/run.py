@@ -60,7 +60,7 @@ def run_job(settings: Settings, job: Job, transcript: Transcript) -> Outcome:
     return outcome
 
 
-def rehearse_job(settings: Settings, job: Job, transcript: Transcript) -> Outcome:
+def dry_run_job(settings: Settings, job: Job, transcript: Transcript) -> Outcome:
     script = Script(settings, job)
     planned = [{"where": script.where(s.line), "verb": s.verb} for s in check_job(settings, job)]
     for statement in planned:

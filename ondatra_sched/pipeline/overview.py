@@ -4,10 +4,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from ondatra_sched.pipeline.dag.models import Model
 from ondatra_sched.pipeline.incremental.scope import Scopes
 from ondatra_sched.pipeline.incremental.shapes import sources
 from ondatra_sched.pipeline.incremental.stages import Stager
+from ondatra_sched.pipeline.models.model import Model
 from ondatra_sched.pipeline.upkeep.reading import Reading
 from ondatra_sched.pipeline.upkeep.shaping import inputs_of, shape_of
 from ondatra_sched.pipeline.upkeep.target import query_target

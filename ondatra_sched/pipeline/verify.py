@@ -7,15 +7,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.pipeline.dag.models import Model
-from ondatra_sched.pipeline.sources.files.fileset import StillWriting
-from ondatra_sched.pipeline.sources.files.listing import list_files
+from ondatra_sched.pipeline.models.model import Model
 from ondatra_sched.pipeline.upkeep.decide import recipe_of, why_rebuild
 from ondatra_sched.pipeline.upkeep.reading import Reading
 from ondatra_sched.pipeline.upkeep.target import Target, copy_target, query_target
 from ondatra_sched.pipeline.workspace import Workspace, open_workspace
 from ondatra_sched.project.layout import Layout
 from ondatra_sched.runs.snapshot import Watch
+from ondatra_sched.sources.files.fileset import StillWriting
+from ondatra_sched.sources.files.listing import list_files
+from ondatra_sched.sql import trees
 from ondatra_sched.warehouse import syntax
 from ondatra_sched.warehouse.changes import Change
 from ondatra_sched.warehouse.comparing import rows_that_differ
@@ -71,11 +72,11 @@ def _verdict(workspace: Workspace, model: Model) -> Verdict:
             return Verdict(model.name, UNJUDGED, why)
         if model.key not in workspace.catalog.entries:
             return Verdict(model.name, DIFFERENT, "it is not in the warehouse")
-        workspace.prepare_macros(model.facts)
+        workspace.prepare_macros(model.info)
         if model.kind == "table":
             return _compare(workspace, query_target(model))
         # All that a view has stored is its copies of files.
-        copies = [copy_target(read.scan, model) for read in model.facts.reads]
+        copies = [copy_target(read.scan, model) for read in model.info.reads]
         verdicts = [_compare(workspace, copy) for copy in copies if copy.key in workspace.catalog.entries]
         return next((v for v in verdicts if v.verdict != EQUAL), Verdict(model.name, EQUAL, "a view"))
     except StillWriting as waiting:
@@ -98,14 +99,14 @@ def _why_unjudged(workspace: Workspace, model: Model) -> str:
 
 def _compare(workspace: Workspace, target: Target) -> Verdict:
     session, name, state = workspace.session, target.model.name, workspace.store.get(target.key)
-    listings = {read.scan: list_files(read.scan, workspace.watch) for read in target.facts.reads}
+    listings = {read.scan: list_files(read.scan, workspace.watch) for read in target.info.reads}
     with Reading(workspace, listings, {}) as reading:
-        fresh = reading.attempt(target.facts, lambda: session.scratch(reading.query(target, {}))[0])
+        fresh = reading.attempt(target.info, lambda: session.scratch(reading.query(target, {}))[0])
         columns = session.columns(target.table)
         if columns != session.columns(fresh):
             shown = ", ".join(f"{column.name} {column.type}" for column in session.columns(fresh))
             return Verdict(name, DIFFERENT, f"a rebuild has other columns: {shown}")
-        sums_floats = bool(target.facts.roles)
+        sums_floats = bool(target.info.roles)
         change = rows_that_differ(session, target.table, fresh, columns, exact=not sums_floats)
         if not change:
             return Verdict(name, EQUAL)
@@ -130,17 +131,15 @@ def _rebuilt_backwards(workspace: Workspace, query: str) -> str:
     session, catalog = workspace.session, workspace.catalog
     tree = syntax.parse(session, query).tree
     ctes = {
-        entry["key"].lower()
-        for node in syntax.nodes(tree)
-        for entry in node.get("cte_map", {}).get("map", ())
+        entry["key"].lower() for node in trees.nodes(tree) for entry in node.get("cte_map", {}).get("map", ())
     }
     try:
-        for ref in [node for node in syntax.nodes(tree) if node.get("type") == "BASE_TABLE"]:
+        for ref in [node for node in trees.nodes(tree) if node.get("type") == "BASE_TABLE"]:
             entry = catalog.entries.get(catalog.resolve(ref["qualified_name"]["path"]) or "")
             if entry and not (ref["table_name"].lower() in ctes and not ref["schema_name"]):
                 copy, _ = session.scratch(f"FROM {entry.table}")
                 copy, _ = session.scratch(f"FROM {copy} ORDER BY rowid DESC")
-                ref |= syntax.table_ref(copy.rpartition(".")[2], ref["alias"] or ref["table_name"]) | {
+                ref |= trees.table_ref(copy.rpartition(".")[2], ref["alias"] or ref["table_name"]) | {
                     "schema_name": "",
                     "catalog_name": "",
                 }

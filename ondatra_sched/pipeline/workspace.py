@@ -7,19 +7,19 @@ from collections.abc import Callable, Iterator
 from contextlib import chdir, contextmanager
 
 from ondatra_sched import __version__
+from ondatra_sched.digest import digest
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.pipeline.books.audit import adopt, audit
-from ondatra_sched.pipeline.books.ledger import Ledger
-from ondatra_sched.pipeline.books.state import State, Store
-from ondatra_sched.pipeline.dag.analysis import Analyser, Surroundings
-from ondatra_sched.pipeline.dag.facts import Facts, FactsCache
-from ondatra_sched.pipeline.dag.functions import reader_for
-from ondatra_sched.pipeline.dag.graph import Graph
-from ondatra_sched.pipeline.dag.models import find_models, read_model
-from ondatra_sched.pipeline.digest import digest
+from ondatra_sched.pipeline.analysis.analyser import Analyser, Surroundings
+from ondatra_sched.pipeline.analysis.functions import reader_for
+from ondatra_sched.pipeline.analysis.query_info import QueryInfo, QueryInfoCache
+from ondatra_sched.pipeline.models.graph import Graph
+from ondatra_sched.pipeline.models.model import find_models, read_model
+from ondatra_sched.pipeline.state.change_log import ChangeLog
+from ondatra_sched.pipeline.state.drift import adopt, audit
+from ondatra_sched.pipeline.state.store import State, Store
+from ondatra_sched.project.discovery import find_files
 from ondatra_sched.project.environment import Environment
 from ondatra_sched.project.layout import Layout
-from ondatra_sched.project.sources import find_sources
 from ondatra_sched.runs.snapshot import Watch, warehouse_left_as
 from ondatra_sched.warehouse.catalog import Catalog
 from ondatra_sched.warehouse.config import apply_config, view_query
@@ -46,14 +46,14 @@ class Workspace:
         self.watch = watch
         self.write = write
         self.started = time.time()
-        paths = find_sources(layout, "config", (".sql",), watch.listing)
+        paths = find_files(layout, "config", (".sql",), watch.listing)
         for path in paths:
             watch.stamp(path)
         self.config = apply_config(session, layout, environment, paths)
         watch.variables(environment.used)
         self.catalog = Catalog(session)
         self.store = Store(session, write=write)
-        self.ledger = Ledger(session, self.catalog, self.store)
+        self.change_log = ChangeLog(session, self.catalog, self.store)
         self.is_suspect = self.config.may_write or session.found_as != warehouse_left_as(layout, database)
         self._today = ""
         self.graph = self._read_models()
@@ -78,8 +78,8 @@ class Workspace:
             self.watch.expire(midnight)
         return self._today
 
-    def prepare_macros(self, facts: Facts) -> None:
-        self.config.create_waiting(self.session, {label.removeprefix("macro ") for label in facts.uses})
+    def prepare_macros(self, info: QueryInfo) -> None:
+        self.config.create_waiting(self.session, {label.removeprefix("macro ") for label in info.uses})
 
     def _read_models(self) -> Graph:
         models = find_models(self.layout, self.watch)
@@ -106,22 +106,22 @@ class Workspace:
         context = digest(
             __version__, catalog.engine, config.definitions, config.settings, variables, views, like_files
         )
-        cache = FactsCache(self.layout.state_file("facts"), context)
+        cache = QueryInfoCache(self.layout.state_file("queries"), context)
         if self.is_suspect:
             cache.clear()  # another client may have stored a macro in the warehouse
 
-        def analyse(sql: str) -> Facts:
+        def analyse(sql: str) -> QueryInfo:
             key = digest(sql)
-            if not (facts := cache.get(key)):
-                cache.put(key, facts := analyser.analyse(sql))
-            return facts
+            if not (info := cache.get(key)):
+                cache.put(key, info := analyser.analyse(sql))
+            return info
 
         for model in models.values():
             read_model(model, analyse, catalog.database)
-        for facts in map(analyse, config.variable_queries):
-            if facts.daily:
+        for info in map(analyse, config.variable_queries):
+            if info.daily:
                 self.today()
-            if facts.always or facts.tables or facts.reads:
+            if info.always or info.tables or info.reads:
                 self.watch.expire()
         if config.may_write:
             self.watch.expire()

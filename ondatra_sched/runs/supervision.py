@@ -6,9 +6,9 @@ from contextlib import ExitStack
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.environment import Environment
 from ondatra_sched.project.layout import Layout
+from ondatra_sched.runs.capture import hearing_prints
 from ondatra_sched.runs.history_file import FAILED, INTERRUPTED, OK
 from ondatra_sched.runs.outcome import Outcome
-from ondatra_sched.runs.printed import hearing_prints
 from ondatra_sched.runs.stopping import Stopper
 from ondatra_sched.runs.transcript import Transcript
 

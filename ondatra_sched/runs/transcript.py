@@ -1,4 +1,4 @@
-"""Turns what a run reports into lines, for its log and its outlet. On the idle path."""
+"""Turns what a run reports into lines, for its log and its sink. On the idle path."""
 
 from ondatra_sched.project.layout import Layout
 from ondatra_sched.runs import report
@@ -6,8 +6,8 @@ from ondatra_sched.runs.console import counted, printable
 from ondatra_sched.runs.history_file import OK, SCHEDULE
 from ondatra_sched.runs.log import append_to_log
 from ondatra_sched.runs.outcome import Outcome, Start
-from ondatra_sched.runs.outlet import Outlet
 from ondatra_sched.runs.report import ModelResult, Observer
+from ondatra_sched.runs.sink import Sink
 
 _WIDEST_NAME = 40
 
@@ -15,11 +15,11 @@ _WIDEST_NAME = 40
 class Transcript(Observer):
     """The log hears of skips only once there is work too, so that an idle run is one line in it."""
 
-    def __init__(self, layout: Layout, job: str, outlet: Outlet, *, by_os: bool, logged: bool = True) -> None:
+    def __init__(self, layout: Layout, job: str, sink: Sink, *, by_os: bool, logged: bool = True) -> None:
         self.results: list[ModelResult] = []
         self._layout = layout
         self._job = job
-        self._outlet = outlet
+        self._sink = sink
         self._by_os = by_os
         self._logged = logged
         self._heading = ""
@@ -41,7 +41,7 @@ class Transcript(Observer):
         self._show_skips()
         self._release_held()  # or a run that hangs in its first model would leave no trace
         place = f"[{len(self.results) + 1}/{self._planned}] " if self._planned else ""
-        self._outlet.busy(printable(f"{place}{name}  {reason}".partition("\n")[0]))
+        self._sink.busy(printable(f"{place}{name}  {reason}".partition("\n")[0]))
 
     def finished(self, result: ModelResult) -> None:
         self.results.append(result)
@@ -54,9 +54,9 @@ class Transcript(Observer):
         """All of an idle run at once. Its notes were logged by the run that first made them."""
         if results and not self._by_os:
             self.planned([result.name for result in results])
-            self._outlet.line(printable("\n".join(map(self._describe, results))))
+            self._sink.line(printable("\n".join(map(self._describe, results))))
             for note in notes:
-                self._outlet.note(printable(note))
+                self._sink.note(printable(note))
 
     def line(self, text: str) -> None:
         self._show_skips()
@@ -65,18 +65,18 @@ class Transcript(Observer):
     def note(self, text: str) -> None:
         self._show_skips()
         self._log(printable(text))
-        self._outlet.note(printable(text))
+        self._sink.note(printable(text))
 
     def close(self, start: Start, outcome: Outcome) -> None:
         self._show_skips()
-        self._outlet.busy("")
+        self._sink.busy("")
         took = duration(outcome.at - start.at)
         if outcome.is_idle():
             warned = sum(len(model.warnings) for model in outcome.models)
             summary = f"{self._heading}: nothing changed in {counted(len(outcome.models), 'model')}"
             summary += f", {counted(warned, 'warning')}" * bool(warned) + f" ({took})"
             self._log(summary)
-            self._outlet.line(summary if self._by_os else f"done in {took}")
+            self._sink.line(summary if self._by_os else f"done in {took}")
         elif outcome.status == OK:
             self.line(f"done in {took}")
         else:
@@ -93,7 +93,7 @@ class Transcript(Observer):
         self._release_held()
         error = printable(f"error: {outcome.error}")
         self._log(f"{error}\n{outcome.status} after {took}")
-        return self._outlet.error(error)
+        return self._sink.error(error)
 
     def _describe(self, result: ModelResult) -> str:
         rows = row_counts(result.inserted, result.deleted)
@@ -114,7 +114,7 @@ class Transcript(Observer):
         else:
             self._held.append(text)
         if self._held is None or not self._by_os:
-            self._outlet.line(text)
+            self._sink.line(text)
 
     def _release_held(self) -> None:
         if self._held is not None:
@@ -122,7 +122,7 @@ class Transcript(Observer):
             self._held = None
             self._log(text)
             if self._by_os:
-                self._outlet.line(text)
+                self._sink.line(text)
 
     def _log(self, text: str) -> None:
         if self._logged:

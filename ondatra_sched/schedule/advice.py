@@ -5,9 +5,9 @@ import re
 import sys
 
 from ondatra_sched.errors import OndatraError
+from ondatra_sched.project.discovery import find_files
 from ondatra_sched.project.environment import PLACEHOLDER, Environment
 from ondatra_sched.project.layout import SETTINGS_FILE, Layout
-from ondatra_sched.project.sources import find_sources
 from ondatra_sched.project.text import read_text
 from ondatra_sched.schedule.backend import Backend
 from ondatra_sched.schedule.programs import call
@@ -67,8 +67,8 @@ def _needed_names(layout: Layout) -> set[str]:
 
     settings = text_of(SETTINGS_FILE) if os.path.isfile(layout.settings_file) else ""
     names = set(_READ_BY_LIBPQ) if "postgres" in settings else set()
-    for text in (settings, *map(text_of, find_sources(layout, "config", (".sql",)))):
+    for text in (settings, *map(text_of, find_files(layout, "config", (".sql",)))):
         names.update(PLACEHOLDER.findall(text))
-    for path in find_sources(layout, "models", (".py",)):
+    for path in find_files(layout, "models", (".py",)):
         names.update(_IN_PYTHON.findall(text_of(path)))
     return names

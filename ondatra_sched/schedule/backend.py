@@ -35,14 +35,14 @@ class Backend(ABC):
             if stray := _UNWRITABLE.search(path):
                 raise unwritable(path, f"U+{ord(stray[0]):04X}", self.name)
         unit = unit._replace(zone=self.zone.name, year=self.year, clock=self.clock_digest(self.year))
-        record = write_record(unit, self.essence(self.files(unit, "")))
+        record = write_record(unit, self.tree_hash(self.files(unit, "")))
         return Entry(self.name, unit, self.files(unit, record), active=not unit.suspended)
 
     @abstractmethod
     def files(self, unit: Unit, record: str) -> tuple[File, ...]: ...
 
     @abstractmethod
-    def essence(self, files: Sequence[File]) -> str:
+    def tree_hash(self, files: Sequence[File]) -> str:
         """What an edit would change, the record aside."""
 
     @abstractmethod

@@ -7,7 +7,7 @@ from ondatra_sched.errors import WRONG_USAGE, OndatraError
 from ondatra_sched.project.layout import Layout
 from ondatra_sched.project.settings import PIPELINE, load_settings
 from ondatra_sched.runs.lock import is_running
-from ondatra_sched.runs.turn import has_tick
+from ondatra_sched.runs.queue import has_tick
 from ondatra_sched.schedule import health, memory
 from ondatra_sched.schedule.backends import Backends
 from ondatra_sched.schedule.change import change, swap

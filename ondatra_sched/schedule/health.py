@@ -10,8 +10,8 @@ from ondatra_sched.project.settings import DEFAULT_TIMEOUT, PIPELINE, load_setti
 from ondatra_sched.project.stamps import stamp
 from ondatra_sched.runs.history import JobHistory
 from ondatra_sched.runs.history_file import ERRORS
+from ondatra_sched.runs.queue import has_tick
 from ondatra_sched.runs.transcript import duration
-from ondatra_sched.runs.turn import has_tick
 from ondatra_sched.schedule import memory
 from ondatra_sched.schedule.backend import Backend
 from ondatra_sched.schedule.firing import FORMAT, WATCHER

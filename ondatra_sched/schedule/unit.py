@@ -50,12 +50,12 @@ class Entry(NamedTuple):
     edited: bool = False
 
 
-def write_record(unit: Unit, essence: str) -> str:
-    """One line of ASCII. `essence` is what, in the rest of the unit, decides when and what it runs."""
-    return json.dumps({**unit._asdict(), "check": _checksum(unit, essence)}, separators=(",", ":"))
+def write_record(unit: Unit, tree_hash: str) -> str:
+    """One line of ASCII. `tree_hash` is what, in the rest of the unit, decides when and what it runs."""
+    return json.dumps({**unit._asdict(), "check": _checksum(unit, tree_hash)}, separators=(",", ":"))
 
 
-def read_record(name: re.Match[str], record: str, essence: str) -> tuple[Unit, bool]:
+def read_record(name: re.Match[str], record: str, tree_hash: str) -> tuple[Unit, bool]:
     """The unit, and whether it was edited. `name` has matched `NAME_PATTERN`."""
     named = Unit(name["id"], WATCHER if name["watcher"] else name["job"] or PIPELINE)
     try:
@@ -68,8 +68,8 @@ def read_record(name: re.Match[str], record: str, essence: str) -> tuple[Unit, b
         return named, True
     if unit[:2] != named[:2] or list(map(type, unit)) != list(map(type, named)):
         return named, True
-    return unit, check != _checksum(unit, essence)
+    return unit, check != _checksum(unit, tree_hash)
 
 
-def _checksum(unit: Unit, essence: str) -> int:
-    return crc32(json.dumps([unit, essence]).encode())
+def _checksum(unit: Unit, tree_hash: str) -> int:
+    return crc32(json.dumps([unit, tree_hash]).encode())

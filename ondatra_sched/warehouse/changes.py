@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ondatra_sched.sql.quoting import identifier, identifiers
 from ondatra_sched.warehouse.fingerprint import Fingerprint, is_plain, row_hash
-from ondatra_sched.warehouse.quoting import identifier, identifiers
 from ondatra_sched.warehouse.session import Column, Session
 
 SIGN = "_ondatra_sign"

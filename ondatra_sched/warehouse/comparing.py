@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from ondatra_sched.sql.quoting import identifier, identifiers
 from ondatra_sched.warehouse.changes import SIGN, Change, change_in, net
 from ondatra_sched.warehouse.fingerprint import FLOATS, fingerprint, row_hash
-from ondatra_sched.warehouse.quoting import identifier, identifiers
 from ondatra_sched.warehouse.session import Column, Session
 
 _TOLERANCE = {"DOUBLE": 1e-9, "FLOAT": 1e-4}

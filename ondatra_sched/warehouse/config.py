@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ondatra_sched.errors import OndatraError
+from ondatra_sched.project.discovery import find_files
 from ondatra_sched.project.environment import PLACEHOLDER, Environment
 from ondatra_sched.project.layout import Layout
-from ondatra_sched.project.sources import find_sources
 from ondatra_sched.project.text import read_text
-from ondatra_sched.warehouse.quoting import literal
+from ondatra_sched.sql.quoting import literal
 from ondatra_sched.warehouse.session import QueryError, Session
 from ondatra_sched.warehouse.syntax import (
     Token,
@@ -79,7 +79,7 @@ def apply_config(
 ) -> Config:
     """`paths` are the files, from the root, where the caller has listed them already."""
     config = Config()
-    for path in find_sources(layout, "config", (".sql",)) if paths is None else paths:
+    for path in find_files(layout, "config", (".sql",)) if paths is None else paths:
         text = _fill(read_text(os.path.join(layout.root, path), path), path, environment)
         for found in statements(text):
             statement = Statement(

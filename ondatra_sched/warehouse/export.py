@@ -5,8 +5,8 @@ import re
 
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.atomic import Replacing
+from ondatra_sched.sql.quoting import identifier, literal
 from ondatra_sched.warehouse.fingerprint import FLOATS, is_plain
-from ondatra_sched.warehouse.quoting import identifier, literal
 from ondatra_sched.warehouse.session import Column, Session
 
 FORMATS = {

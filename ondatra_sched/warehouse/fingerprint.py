@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ondatra_sched.warehouse.quoting import identifier
+from ondatra_sched.sql.quoting import identifier
 from ondatra_sched.warehouse.session import Column, Session
 
 _HASHED_WELL = {

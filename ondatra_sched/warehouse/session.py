@@ -11,7 +11,7 @@ from weakref import WeakSet
 import duckdb
 
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.warehouse.quoting import literal
+from ondatra_sched.sql.quoting import literal
 
 Row = tuple[Any, ...]
 

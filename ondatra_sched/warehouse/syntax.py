@@ -1,18 +1,16 @@
 """SQL as DuckDB's own tokenizer and parser see it. Positions count bytes of UTF-8, as theirs do."""
 
 import json
-import marshal
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import duckdb
 
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.warehouse.quoting import literal
+from ondatra_sched.sql.quoting import literal
+from ondatra_sched.sql.trees import Tree, nodes, select
 from ondatra_sched.warehouse.session import Session
-
-Tree = dict[str, Any]
 
 _POSITIONS = re.compile(r',"query_location(?:_length)?":\d+')
 _ENDS_PIVOT_COLUMNS = {"USING", "GROUP", "ORDER", "LIMIT", "UNION", "EXCEPT", "INTERSECT", ")"}
@@ -41,7 +39,7 @@ class SqlSyntaxError(OndatraError):
 
 class Parsed(NamedTuple):
     tree: Tree
-    essence: str  # the same for texts that differ only in comments and spacing
+    tree_hash: str  # the same for texts that differ only in comments and spacing
 
 
 def tokens(sql: str) -> list[Token]:
@@ -117,67 +115,6 @@ def to_sql(session: Session, tree: Tree) -> str:
     return str(session.value(f"SELECT json_deserialize_sql({literal(text)})"))
 
 
-def nodes(tree: Any, *, subqueries: bool = True) -> Iterator[Tree]:
-    """Every object in a tree, or in a list of trees."""
-    waiting = [tree]
-    while waiting:
-        node = waiting.pop()
-        if type(node) is list:
-            waiting.extend(node)
-        elif type(node) is dict:
-            yield node
-            waiting.extend(
-                value for key, value in node.items() if value and (subqueries or key != "subquery")
-            )
-
-
-def copy(tree: Tree) -> Tree:
-    # From version 3 on, shared parts would stay shared.
-    return dict(marshal.loads(marshal.dumps(tree, 2)))
-
-
-def column_ref(*parts: str, alias: str = "") -> Tree:
-    return {"class": "COLUMN_REF", "type": "COLUMN_REF", "alias": alias, "column_names": list(parts)}
-
-
-def table_ref(name: str, alias: str) -> Tree:
-    return {"type": "BASE_TABLE", "table_name": name, "qualified_name": {"path": [name]}, "alias": alias}
-
-
-def renamed_call(call: Tree, name: str) -> Tree:
-    return call | {"function_name": name, "qualified_name": {"path": [name]}}
-
-
-def operation(operator: str, *operands: Tree) -> Tree:
-    call = {
-        "class": "FUNCTION",
-        "type": "FUNCTION",
-        "is_operator": True,
-        "arguments": [{"expression": operand} for operand in operands],
-        "order_bys": {"type": "ORDER_MODIFIER", "orders": []},
-    }
-    return renamed_call(call, operator)
-
-
-def star() -> Tree:
-    return {"class": "STAR", "type": "STAR", "alias": ""}
-
-
-def select(items: list[Tree], source: Tree | None = None) -> Tree:
-    return {
-        "type": "SELECT_NODE",
-        "cte_map": {"map": []},
-        "modifiers": [],
-        "select_list": items,
-        "from_table": source or {"type": "EMPTY"},
-        "where_clause": None,
-        "group_expressions": [],
-        "having": None,
-        "qualify": None,
-        "aggregate_handling": "STANDARD_HANDLING",
-    }
-
-
 def expression_sql(session: Session, expression: Tree) -> str:
     return to_sql(session, select([{**expression, "alias": ""}])).removeprefix("SELECT ")
 
@@ -210,4 +147,4 @@ def _parse_with_pivot_values(session: Session, sql: str, gaps: list[int]) -> Par
     for node in nodes(parsed.tree):
         if "query_location" in node:
             node["query_location"] -= len(_ANY_VALUES) * sum(gap < node["query_location"] for gap in filled)
-    return Parsed(parsed.tree, parsed.essence + "open pivot")
+    return Parsed(parsed.tree, parsed.tree_hash + "open pivot")

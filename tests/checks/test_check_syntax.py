@@ -2,7 +2,7 @@ import pytest
 
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.pipeline.checks.syntax import parse_check
-from ondatra_sched.pipeline.dag.directives import Check
+from ondatra_sched.pipeline.models.directives import Check
 
 
 def parse(text):

@@ -3,7 +3,7 @@
 import pytest
 
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.pipeline.dag.directives import parse_directives
+from ondatra_sched.pipeline.models.directives import parse_directives
 
 
 def parse(comment):

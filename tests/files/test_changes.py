@@ -5,11 +5,11 @@ import os
 import duckdb
 import pytest
 
-from ondatra_sched.pipeline.sources.files import content
-from ondatra_sched.pipeline.sources.files.fileset import FileSet
-from ondatra_sched.pipeline.sources.files.listing import list_files
-from ondatra_sched.pipeline.sources.scan import Scan
 from ondatra_sched.runs.snapshot import Watch
+from ondatra_sched.sources.files import content
+from ondatra_sched.sources.files.fileset import FileSet
+from ondatra_sched.sources.files.listing import list_files
+from ondatra_sched.sources.scan import Scan
 from ondatra_sched.warehouse.session import Session
 from tests.files.samples import lines
 

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pytest
 
-from ondatra_sched.pipeline.sources.files import json_reader
+from ondatra_sched.sources.files import json_reader
 
 FIVES = '{"v": 5, "s": {"x": 1}}\n' * 30_000
 

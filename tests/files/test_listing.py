@@ -4,9 +4,9 @@ import sys
 import duckdb
 import pytest
 
-from ondatra_sched.pipeline.sources.files.listing import list_files
-from ondatra_sched.pipeline.sources.scan import Scan
 from ondatra_sched.runs.snapshot import Watch
+from ondatra_sched.sources.files.listing import list_files
+from ondatra_sched.sources.scan import Scan
 
 FILES = """d/a.csv d/B.csv d/.h.csv d/é.csv d/x[1].csv d/y.csv/q.csv
 d/s/c.csv d/s/n.txt d/s/t/e.csv d/s-x/f.csv o/l.csv"""

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ondatra_sched.pipeline.sources.files.provenance import Provenance
+from ondatra_sched.sources.files.provenance import Provenance
 from tests.files.samples import lines
 
 

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from ondatra_sched.pipeline.sources.files import load, settle
+from ondatra_sched.sources.files import load, settle
 
 
 class Clock:

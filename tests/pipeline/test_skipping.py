@@ -157,7 +157,7 @@ def test_an_attached_database_runs_every_time_and_says_why(project):
 
 
 def test_a_url_counts_as_always_changed():
-    from ondatra_sched.pipeline.dag.analysis import Analyser, Surroundings
+    from ondatra_sched.pipeline.analysis.analyser import Analyser, Surroundings
     from ondatra_sched.warehouse.session import Session
 
     analyser = Analyser(Session(), Surroundings({}, {}, lambda _: None, lambda _: False))
@@ -248,7 +248,7 @@ def test_a_model_left_out_catches_up_later(shop):
     assert shop.rows("mart.total") == [(1015,)]
 
 
-@pytest.mark.parametrize("name", ["snapshot", "facts"])
+@pytest.mark.parametrize("name", ["snapshot", "queries"])
 @pytest.mark.parametrize("content", [b"", b"\xff" * 100, b"[1]"])
 def test_a_corrupt_cache_only_means_the_slow_path(shop, name, content):
     shop.idle()

@@ -75,4 +75,4 @@ def test_no_file_that_others_may_read_holds_a_secret(project):
     assert project.cli("run").returncode == 0
     files = [path for path in (project.root / ".ondatra").rglob("*") if path.is_file()]
     modes = {path.name: path.stat().st_mode & 0o777 for path in files if b"hunter2" in path.read_bytes()}
-    assert modes == {"facts": 0o600, "snapshot": 0o600}
+    assert modes == {"queries": 0o600, "snapshot": 0o600}

@@ -2,8 +2,7 @@
 
 import pytest
 
-from ondatra_sched.pipeline.dag.directives import Directives
-from ondatra_sched.pipeline.sources.python import memory
+from ondatra_sched.sources.python import memory
 from ondatra_sched.warehouse.session import Session
 
 LIMIT = "parse_formatted_bytes(current_setting('memory_limit'))"
@@ -16,12 +15,12 @@ def session(tmp_path):
         yield session
 
 
-def bounded(session, rows, **directives):
-    return memory.bounded(session, memory.Size(rows, 5, 50), Directives("append", **directives))
+def bounded(session, rows, grouped=0):
+    return memory.bounded(session, memory.Size(rows, 5, 50), grouped)
 
 
-def limit_for(session, rows, **directives):
-    with bounded(session, rows, **directives):
+def limit_for(session, rows, grouped=0):
+    with bounded(session, rows, grouped):
         return session.value(f"SELECT {LIMIT}")
 
 
@@ -32,7 +31,7 @@ def test_the_bound_does_not_follow_the_rows_and_is_lifted_afterwards(session):
 
 
 def test_only_very_many_keys_raise_it(session):
-    few, some, many = (limit_for(session, rows, unique_key=("id",)) for rows in (2**21, 2**23, 2**24))
+    few, some, many = (limit_for(session, rows, grouped=1) for rows in (2**21, 2**23, 2**24))
     assert few == some < many
 
 

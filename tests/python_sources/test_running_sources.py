@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, urlparse
 import pytest
 
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.pipeline.sources.python.comments import comment_lines
+from ondatra_sched.sources.python.comments import comment_lines
 from tests.support import REPOSITORY
 
 MERGE = "# @kind: merge\n# @unique_key: id\n"

@@ -10,8 +10,8 @@ from uuid import UUID
 import pytest
 
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.pipeline.sources.python.fetch import fetch_rows
 from ondatra_sched.project.environment import Environment
+from ondatra_sched.sources.python.fetch import fetch_rows
 from ondatra_sched.warehouse.session import Session
 
 IMPORTS = "import datetime, enum, http\nfrom decimal import Decimal\nfrom uuid import UUID\n"

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.pipeline.dag.directives import Check
+from ondatra_sched.pipeline.models.directives import Check
 
 COMPARISONS: dict[str, Callable[[int, int], bool]] = {
     ">=": operator.ge,

@@ -5,14 +5,15 @@ the query's result for the new rows is combined with the stored rows.
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ondatra_sched.pipeline.dag.functions import EXPANDING
+from ondatra_sched.pipeline.analysis.functions import EXPANDING
 from ondatra_sched.pipeline.incremental.expressions import has_role, is_per_row, whole_number
 from ondatra_sched.pipeline.incremental.keys import group_keys, over_result, through
 from ondatra_sched.pipeline.incremental.scope import Scope, Scopes
 from ondatra_sched.pipeline.incremental.shapes import Block, Node, keyed_blocks
+from ondatra_sched.sql import trees
+from ondatra_sched.sql.quoting import identifier
+from ondatra_sched.sql.trees import Tree
 from ondatra_sched.warehouse import syntax
-from ondatra_sched.warehouse.quoting import identifier
-from ondatra_sched.warehouse.syntax import Tree
 
 # Adding up partial sums is what DuckDB does itself, so floats are as right as ever. Nothing is subtracted.
 _COMBINED_BY = {
@@ -80,12 +81,12 @@ def _first_rows(scopes: Scopes, node: Block, block: Block) -> Combination | None
         and (named := over_result(ranking, scope, columns))
     ):
         holder, test = scopes.of(node), node.tree["where_clause"]
-        is_shown_once = sum(ranking in syntax.nodes(scope.resolved(output)) for output in scope.outputs) == 1
+        is_shown_once = sum(ranking in trees.nodes(scope.resolved(output)) for output in scope.outputs) == 1
         rank = holder.resolved(named) if is_shown_once else {}
     else:
         return None
     most = _most(holder, test, rank)
-    shows_rank = any(rank in syntax.nodes(holder.resolved(output)) for output in holder.outputs)
+    shows_rank = any(rank in trees.nodes(holder.resolved(output)) for output in holder.outputs)
     expands = has_role([block.tree["select_list"], node.tree["select_list"]], EXPANDING, scopes.inputs.roles)
     if not most or expands or (shows_rank and most > 1):  # a stored rank above 1 would be out of date
         return None

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ondatra_sched.pipeline.dag.functions import AGGREGATE
-from ondatra_sched.warehouse.syntax import Tree, nodes
+from ondatra_sched.pipeline.analysis.functions import AGGREGATE
+from ondatra_sched.sql.trees import Tree, nodes
 
 
 def conjuncts(condition: Tree | None) -> list[Tree]:

@@ -4,13 +4,13 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from ondatra_sched.pipeline.dag.functions import AGGREGATE
-from ondatra_sched.pipeline.dag.rewriting import SLOT
+from ondatra_sched.pipeline.analysis.functions import AGGREGATE
+from ondatra_sched.pipeline.analysis.splicing import SLOT
 from ondatra_sched.pipeline.incremental.shapes import Block, Leaf, Node, Source, Union, sources
+from ondatra_sched.sql.trees import Tree
 from ondatra_sched.warehouse import syntax
 from ondatra_sched.warehouse.changes import Change, NotIncremental, locate
 from ondatra_sched.warehouse.session import Column, Session
-from ondatra_sched.warehouse.syntax import Tree
 
 NEW = "new"
 OLD = "old"

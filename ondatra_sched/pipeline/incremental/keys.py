@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ondatra_sched.pipeline.dag.functions import EXPANDING
-from ondatra_sched.pipeline.dag.rewriting import SLOT
+from ondatra_sched.pipeline.analysis.functions import EXPANDING
+from ondatra_sched.pipeline.analysis.splicing import SLOT
 from ondatra_sched.pipeline.incremental.expressions import (
     conjunction,
     conjuncts,
@@ -16,9 +16,9 @@ from ondatra_sched.pipeline.incremental.expressions import (
 )
 from ondatra_sched.pipeline.incremental.scope import Scope, Scopes
 from ondatra_sched.pipeline.incremental.shapes import JOINED, Block, Node, keyed_blocks
+from ondatra_sched.sql.trees import Tree, column_ref
 from ondatra_sched.warehouse.changes import NotIncremental
 from ondatra_sched.warehouse.session import Column
-from ondatra_sched.warehouse.syntax import Tree, column_ref
 
 WITHIN = f"{SLOT}within_"  # the slot for a condition on the keys
 

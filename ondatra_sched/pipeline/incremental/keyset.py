@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from ondatra_sched.sql.quoting import literal
 from ondatra_sched.warehouse.changes import too_large
 from ondatra_sched.warehouse.fingerprint import is_plain
-from ondatra_sched.warehouse.quoting import literal
 from ondatra_sched.warehouse.session import Session
 
 # DuckDB pushes a list of literals down to the scan, and skips row groups by it; a subquery it does not.

@@ -6,8 +6,9 @@ from ondatra_sched.pipeline.incremental.expressions import is_per_row, of_class
 from ondatra_sched.pipeline.incremental.keys import over_result
 from ondatra_sched.pipeline.incremental.scope import Scopes
 from ondatra_sched.pipeline.incremental.shapes import Shape
+from ondatra_sched.sql import trees
+from ondatra_sched.sql.trees import Tree
 from ondatra_sched.warehouse import syntax
-from ondatra_sched.warehouse.syntax import Tree
 
 
 def order_by(scopes: Scopes, shape: Shape) -> str:
@@ -30,5 +31,5 @@ def order_by(scopes: Scopes, shape: Shape) -> str:
     orders = (order | {"expression": told(order["expression"])} for order in shape.orders)
     if not (usable := list(takewhile(lambda order: order["expression"], orders))):
         return ""
-    tree = syntax.select([syntax.star()]) | {"modifiers": [{"type": "ORDER_MODIFIER", "orders": usable}]}
+    tree = trees.select([trees.star()]) | {"modifiers": [{"type": "ORDER_MODIFIER", "orders": usable}]}
     return syntax.to_sql(scopes.inputs.session, tree).removeprefix("SELECT *")

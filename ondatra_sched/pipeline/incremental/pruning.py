@@ -5,7 +5,7 @@ import re
 from ondatra_sched.pipeline.incremental.expressions import is_method_call
 from ondatra_sched.pipeline.incremental.scope import Scopes
 from ondatra_sched.pipeline.incremental.shapes import Block, Leaf, Node, Shape, Source, Union, all_nodes
-from ondatra_sched.warehouse.syntax import nodes
+from ondatra_sched.sql.trees import nodes
 
 _REPEAT_SUFFIX = re.compile(r"(_\d+)+$")  # DuckDB calls a subquery's second `id` column `id_1`
 

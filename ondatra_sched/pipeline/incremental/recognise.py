@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from itertools import count
 from typing import NamedTuple
 
-from ondatra_sched.pipeline.dag.functions import AGGREGATE, OPAQUE, PURE_TABLE_FUNCTIONS
-from ondatra_sched.pipeline.dag.rewriting import SLOT
+from ondatra_sched.pipeline.analysis.functions import AGGREGATE, OPAQUE, PURE_TABLE_FUNCTIONS
+from ondatra_sched.pipeline.analysis.splicing import SLOT
 from ondatra_sched.pipeline.incremental.expressions import conjuncts, has_role, of_class, subquery_test
 from ondatra_sched.pipeline.incremental.shapes import (
     JOINED,
@@ -18,9 +18,9 @@ from ondatra_sched.pipeline.incremental.shapes import (
     Source,
     Union,
 )
-from ondatra_sched.warehouse import syntax
+from ondatra_sched.sql import trees
+from ondatra_sched.sql.trees import Tree, nodes
 from ondatra_sched.warehouse.changes import NotIncremental
-from ondatra_sched.warehouse.syntax import Tree, nodes
 
 MOST_LEAVES = 200
 
@@ -60,7 +60,7 @@ class Recogniser:
         top = self._unsorted_query(tree, {})
         if isinstance(top, Union):
             leaf = Leaf.of(top, "branches")
-            top = Block(syntax.select([syntax.star()], leaf.ref), [leaf])
+            top = Block(trees.select([trees.star()], leaf.ref), [leaf])
         orders = [order for modifier in tree["modifiers"] for order in modifier.get("orders", ())]
         return Shape(_simplest(top), top, orders, self._roles)
 
@@ -139,7 +139,7 @@ class Recogniser:
         if test["subquery_type"] == "EXISTS":
             raise NotIncremental("EXISTS with more than a join and a filter in it")
         block.leaves.append(leaf := self._leaf(self._query(inner, ctes), {"alias": ""}, TESTED))
-        return syntax.select([syntax.star()], leaf.ref)
+        return trees.select([trees.star()], leaf.ref)
 
     def _source(self, ref: Tree, ctes: Ctes, block: Block, role: str) -> Tree:
         kind = ref["type"]
@@ -196,7 +196,7 @@ class Recogniser:
         if number >= MOST_LEAVES:
             raise NotIncremental(f"it reads more than {MOST_LEAVES} tables and subqueries")
         slot = f"{SLOT}{number}_"
-        placed = syntax.table_ref(slot, ref["alias"] or f"unnamed_subquery{number}")
+        placed = trees.table_ref(slot, ref["alias"] or f"unnamed_subquery{number}")
         placed["column_name_alias"] = ref.get("column_name_alias", [])
         return Leaf(slot, node, placed, role)
 
@@ -236,7 +236,7 @@ def _without_ctes(tree: Tree, ctes: Ctes) -> tuple[Tree, Ctes]:
     """A copy that can be changed, since a CTE or a view may be read in several places."""
     for entry in tree["cte_map"]["map"]:
         ctes = {**ctes, entry["key"].lower(): _Cte(entry["value"], ctes, [])}
-    return syntax.copy({**tree, "cte_map": {"map": []}}), ctes
+    return trees.copy({**tree, "cte_map": {"map": []}}), ctes
 
 
 def _unsorted(tree: Tree) -> Tree:

@@ -11,9 +11,9 @@ from ondatra_sched.pipeline.incremental.scope import Scopes
 from ondatra_sched.pipeline.incremental.shapes import Block, Node, Source, Union, all_nodes
 from ondatra_sched.pipeline.incremental.signed import signed_rows
 from ondatra_sched.pipeline.incremental.touched import touched_keys
+from ondatra_sched.sql.quoting import identifiers
 from ondatra_sched.warehouse import syntax
 from ondatra_sched.warehouse.changes import ROW_ID, Change, NotIncremental, apply, most_rows, net, too_large
-from ondatra_sched.warehouse.quoting import identifiers
 
 # Past this share of the keys, filtering for them costs more than it saves, unless few rows lie under them.
 _LARGEST_SHARE = 0.5

@@ -6,10 +6,10 @@ from typing import Any
 from ondatra_sched.pipeline.incremental.expressions import joins
 from ondatra_sched.pipeline.incremental.inputs import Inputs
 from ondatra_sched.pipeline.incremental.shapes import Block, Leaf, Node, Source
-from ondatra_sched.warehouse import syntax
+from ondatra_sched.sql import trees
+from ondatra_sched.sql.trees import Tree, column_ref
 from ondatra_sched.warehouse.changes import NotIncremental
 from ondatra_sched.warehouse.session import Column
-from ondatra_sched.warehouse.syntax import Tree, column_ref
 
 Place = tuple[str, str]  # a table's alias and one of its columns, in lower case
 
@@ -149,6 +149,6 @@ def _columns(scopes: Scopes, block: Block, ref: Tree) -> Sequence[Column]:
     if leaf := next((leaf for leaf in block.leaves if leaf.slot == ref.get("table_name")), None):
         return scopes.leaf_columns(leaf)
     # A table function may refer to the tables before it.
-    tree = syntax.select([{**syntax.star(), "relation_name": ref["alias"]}], block.tree["from_table"])
+    tree = trees.select([{**trees.star(), "relation_name": ref["alias"]}], block.tree["from_table"])
     inputs = scopes.inputs
     return inputs.session.columns(inputs.compose(block, lambda leaf: inputs.sql(leaf.node), tree))

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from ondatra_sched.pipeline.dag.rewriting import SLOT
-from ondatra_sched.warehouse.syntax import Tree, table_ref
+from ondatra_sched.pipeline.analysis.splicing import SLOT
+from ondatra_sched.sql.trees import Tree, table_ref
 
 
 @dataclass(eq=False)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ondatra_sched.pipeline.dag.functions import AGGREGATE, EXPANDING
+from ondatra_sched.pipeline.analysis.functions import AGGREGATE, EXPANDING
 from ondatra_sched.pipeline.incremental.combine import combination, combined_by
 from ondatra_sched.pipeline.incremental.expressions import calls_of, has_role, is_per_row, of_class
 from ondatra_sched.pipeline.incremental.inputs import AVERAGES, PARTS_OF_AVERAGE
@@ -10,10 +10,10 @@ from ondatra_sched.pipeline.incremental.keys import group_keys, keyed_chain, par
 from ondatra_sched.pipeline.incremental.replace import FEW_ROWS
 from ondatra_sched.pipeline.incremental.scope import Scopes
 from ondatra_sched.pipeline.incremental.shapes import Block, Leaf
-from ondatra_sched.warehouse import syntax
+from ondatra_sched.sql import trees
+from ondatra_sched.sql.trees import Tree, column_ref
 from ondatra_sched.warehouse.changes import NotIncremental
 from ondatra_sched.warehouse.session import ROW_GROUP
-from ondatra_sched.warehouse.syntax import Tree, column_ref
 
 # Up to one row group a rebuild always gives the same float sum, and round() could show another's last bit.
 ROWS_SUMMED_IN_ORDER = ROW_GROUP
@@ -60,7 +60,7 @@ def with_partial_aggregates(scopes: Scopes, block: Block, rows: int) -> Block | 
         if (plain := node | {"alias": ""}) in keys or combined_by(node):
             return piece(plain)
         if node in calls:  # an average
-            return syntax.operation("/", *(piece(syntax.renamed_call(plain, f)) for f in PARTS_OF_AVERAGE))
+            return trees.operation("/", *(piece(trees.renamed_call(plain, f)) for f in PARTS_OF_AVERAGE))
         return {part: outside(value) for part, value in node.items()}
 
     *outputs, having, qualify = outside(results)
@@ -89,13 +89,13 @@ def _can_split(scopes: Scopes, block: Block, call: Tree, calls: list[Tree]) -> b
     """DuckDB divides a sum by a count for an average only beside that sum; its other way rounds otherwise."""
     if call["function_name"].lower() not in AVERAGES:
         return bool(combined_by(call))
-    total = syntax.renamed_call(call | {"alias": ""}, "sum")
+    total = trees.renamed_call(call | {"alias": ""}, "sum")
     if not combined_by(total):
         return False
     if total in calls and not call["filter"]:
         return True
     argument = Block(
-        syntax.select([call["arguments"][0]["expression"]], block.tree["from_table"]), block.leaves
+        trees.select([call["arguments"][0]["expression"]], block.tree["from_table"]), block.leaves
     )
     return scopes.columns(argument)[0].type == "DOUBLE"
 
@@ -128,7 +128,7 @@ def _around(
     inner: Block, block: Block, items: list[Tree], where: Tree | None = None, qualify: Tree | None = None
 ) -> Block:
     leaf = Leaf.of(inner, _INSIDE)
-    tree = syntax.select(items, leaf.ref) | {
+    tree = trees.select(items, leaf.ref) | {
         "where_clause": where,
         "qualify": qualify,
         "modifiers": block.tree["modifiers"],

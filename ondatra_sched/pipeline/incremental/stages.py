@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
-from ondatra_sched.pipeline.dag.traits import sees_order
+from ondatra_sched.pipeline.analysis.traits import sees_order
 from ondatra_sched.pipeline.incremental.inputs import Input
 from ondatra_sched.pipeline.incremental.keys import keyed_chain
 from ondatra_sched.pipeline.incremental.pruning import Pruner

@@ -3,7 +3,7 @@
 More keys than that do no harm, so it leaves out the conditions that would take a scan.
 """
 
-from ondatra_sched.pipeline.dag.functions import EXPANDING
+from ondatra_sched.pipeline.analysis.functions import EXPANDING
 from ondatra_sched.pipeline.incremental.expressions import (
     conjunction,
     conjuncts,
@@ -19,9 +19,9 @@ from ondatra_sched.pipeline.incremental.keyset import KeySet
 from ondatra_sched.pipeline.incremental.matching import MET, meeting
 from ondatra_sched.pipeline.incremental.scope import Scopes
 from ondatra_sched.pipeline.incremental.shapes import OPTIONAL, Block, Node, Source, Union
-from ondatra_sched.warehouse import syntax
+from ondatra_sched.sql import trees
+from ondatra_sched.sql.trees import Tree
 from ondatra_sched.warehouse.changes import most_rows
-from ondatra_sched.warehouse.syntax import Tree
 
 
 def touched_keys(scopes: Scopes, block: Block, keys: list[Key]) -> KeySet:
@@ -56,7 +56,7 @@ def _changed_input(inputs: Inputs, block: Block, items: list[Tree]) -> str:
     queries = []
     for leaf, times in inputs.steps(block):
         rows = _touched_rows(inputs, leaf.node)
-        tree = syntax.select(items, _joins_with(block.tree["from_table"], leaf.slot))
+        tree = trees.select(items, _joins_with(block.tree["from_table"], leaf.slot))
         tree["where_clause"] = _conditions_with(block.tree["where_clause"], leaf.slot)
         others = {o.slot: inputs.sql(o.node, times[o.slot]) for o in block.leaves if o is not leaf}
         # A row that meets a changed optional row may have had, or may now have, no partner.

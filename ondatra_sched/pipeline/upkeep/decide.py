@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from ondatra_sched import __version__
-from ondatra_sched.pipeline.books.state import UNBUILT, State
-from ondatra_sched.pipeline.dag.models import Model
-from ondatra_sched.pipeline.digest import digest
+from ondatra_sched.digest import digest
+from ondatra_sched.pipeline.models.model import Model
+from ondatra_sched.pipeline.state.store import UNBUILT, State
 from ondatra_sched.pipeline.upkeep.target import Target
 from ondatra_sched.pipeline.workspace import Workspace
 
@@ -27,9 +27,9 @@ def recipe_of(workspace: Workspace, target: Target) -> dict[str, str]:
     """All that the result depends on besides tables and files."""
     return {
         "kind": "view" if target.is_view else "",
-        "sql": target.facts.essence,
-        **target.facts.uses,
-        "date": workspace.today() if target.facts.daily else "",
+        "sql": target.info.tree_hash,
+        **target.info.uses,
+        "date": workspace.today() if target.info.daily else "",
         "settings": digest(workspace.config.settings) if workspace.config.settings else "",
         "zone": workspace.catalog.zone,
         "engine": f"{__version__} {workspace.catalog.engine}",
@@ -59,7 +59,7 @@ def why_rebuild(state: State, recipe: Mapping[str, str], forced: str, always: st
 def idle_reason(model: Model) -> str:
     if model.is_python:
         return f"fetched within the last {model.directives.every}"
-    return "source unchanged" if model.facts.reads and not model.tables else "unchanged"
+    return "source unchanged" if model.info.reads and not model.tables else "unchanged"
 
 
 def listed(reasons: list[str]) -> str:

@@ -6,26 +6,26 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
+from ondatra_sched.digest import digest
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.pipeline.books.state import DROPPED, UNBUILT, State
-from ondatra_sched.pipeline.dag.directives import HISTORY_KINDS
-from ondatra_sched.pipeline.dag.models import Model
-from ondatra_sched.pipeline.digest import digest
-from ondatra_sched.pipeline.kinds.incoming import Incoming
+from ondatra_sched.pipeline.materializations.batch import Batch
+from ondatra_sched.pipeline.models.directives import HISTORY_KINDS
+from ondatra_sched.pipeline.models.model import Model
+from ondatra_sched.pipeline.state.store import DROPPED, UNBUILT, State
 from ondatra_sched.pipeline.upkeep.decide import NOT_INCREMENTAL, authored, idle_reason, recipe_of
 from ondatra_sched.pipeline.upkeep.outcome import Outcome
 from ondatra_sched.pipeline.upkeep.publish import Publisher, leave_as_it_is
 from ondatra_sched.pipeline.upkeep.rebuild import fill_from, replace_table
 from ondatra_sched.pipeline.upkeep.refresh import Refresh
 from ondatra_sched.pipeline.upkeep.target import query_target
-from ondatra_sched.pipeline.written import Written
 from ondatra_sched.runs.report import INCREMENTAL, REBUILD, SKIP
 from ondatra_sched.warehouse.changes import Change
 from ondatra_sched.warehouse.session import Column
+from ondatra_sched.warehouse.write_result import WriteResult
 
 if TYPE_CHECKING:
-    from ondatra_sched.pipeline.sources.python.fetch import Fetched
     from ondatra_sched.pipeline.upkeep.update import Run
+    from ondatra_sched.sources.python.fetch import Fetched
 
 # A timer is never quite punctual, and `@every: 1h` on an hourly schedule must not miss every other tick.
 _SLACK_SHARE = 0.02
@@ -61,7 +61,7 @@ class Keeping:
         reason = cause or (why if query.action != SKIP else "catching up with its query")
         if not workspace.write:
             return self._foresee(reason)
-        change = None if cause else workspace.ledger.since(target.key, before.inputs.get(target.key, ""))
+        change = None if cause else workspace.change_log.since(target.key, before.inputs.get(target.key, ""))
         kept = self._write(reason, lambda: self._keep(target.table, source.held.columns, source.rows, change))
         return replace(kept, notes=[*query.notes, *kept.notes])
 
@@ -105,21 +105,23 @@ class Keeping:
         return edited if state.recipe != authored(before.recipe) else ""
 
     def _fetch(self, reason: str) -> Outcome:
-        from ondatra_sched.pipeline.sources.python.fetch import fetch_rows
-        from ondatra_sched.pipeline.sources.python.memory import frugally
+        from ondatra_sched.sources.python.fetch import fetch_rows
+        from ondatra_sched.sources.python.memory import frugally
 
         workspace, model, state = self._workspace, self._model, self._state
         held = None if self._is_new else state.held.columns
         scratch = workspace.layout.state_file("scratch")
+        keyed = model.directives.unique_key or model.directives.checks
+        grouped = 1 if keyed else 1 / 16 if model.directives.kind == "table" else 0
         with fetch_rows(
             workspace.session, model.path, state.cursor, workspace.environment, scratch, held
         ) as fetched:
             return frugally(
-                workspace.session, fetched.size, model.directives, lambda: self._take(fetched, state, reason)
+                workspace.session, fetched.size, grouped, lambda: self._take(fetched, state, reason)
             )
 
     def _take(self, fetched: "Fetched", start: State, reason: str) -> Outcome:
-        from ondatra_sched.pipeline.kinds.keys import columns_named, last_of_each_key
+        from ondatra_sched.pipeline.materializations.keys import columns_named, last_of_each_key
 
         workspace, model = self._workspace, self._model
         state = self._state = replace(start)  # a first try may have changed it
@@ -147,14 +149,14 @@ class Keeping:
             lambda: replace_table(workspace, model.schema, model.table_name, self._before, fill, wanted),
         )
 
-    def _keep(self, source: str, columns: Sequence[Column], rows: int, change: Change | None) -> Written:
-        from ondatra_sched.pipeline.kinds.keep import keep_history
+    def _keep(self, source: str, columns: Sequence[Column], rows: int, change: Change | None) -> WriteResult:
+        from ondatra_sched.pipeline.materializations.history import keep_history
 
         model, before, state = self._model, self._before, self._state
         if self._is_new:
             self._workspace.catalog.drop(model.key)
         state.memory = deepcopy(state.memory)
-        incoming = Incoming(
+        batch = Batch(
             name=model.name,
             table=model.table,
             kind=model.kind,
@@ -173,9 +175,9 @@ class Keeping:
             now=datetime.now(UTC),
             memory=state.memory,
         )
-        return keep_history(self._workspace.session, incoming)
+        return keep_history(self._workspace.session, batch)
 
-    def _write(self, reason: str, work: Callable[[], Written]) -> Outcome:
+    def _write(self, reason: str, work: Callable[[], WriteResult]) -> Outcome:
         workspace, model, before, state = self._workspace, self._model, self._before, self._state
         self._run.begin(model, reason)
         workspace.catalog.make_schema(model.schema)

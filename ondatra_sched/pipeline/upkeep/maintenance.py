@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ondatra_sched.pipeline.books.state import State
 from ondatra_sched.pipeline.incremental.maintainer import Maintainer
 from ondatra_sched.pipeline.incremental.scope import Scopes
 from ondatra_sched.pipeline.incremental.shapes import keyed_blocks
 from ondatra_sched.pipeline.incremental.stages import Stager
-from ondatra_sched.pipeline.sources.scan import Scan
+from ondatra_sched.pipeline.state.store import State
 from ondatra_sched.pipeline.upkeep.reading import Reading
 from ondatra_sched.pipeline.upkeep.shaping import inputs_of, scans_in_place, shape_of
 from ondatra_sched.pipeline.upkeep.target import Target
 from ondatra_sched.pipeline.workspace import Workspace
-from ondatra_sched.pipeline.written import Written
+from ondatra_sched.sources.scan import Scan
 from ondatra_sched.warehouse.changes import Change, NotIncremental, TooLarge, is_too_large, net, too_large
 from ondatra_sched.warehouse.session import Column
+from ondatra_sched.warehouse.write_result import WriteResult
 
 
 def maintain_target(
@@ -25,7 +25,7 @@ def maintain_target(
     reading: Reading,
     changed: list[str],
     changed_scans: list[Scan],
-) -> Written:
+) -> WriteResult:
     """Inside a transaction. `changed` are the keys of the tables that changed."""
     shape, in_place = shape_of(workspace, target), scans_in_place(target, reading)
     inputs = inputs_of(workspace, target, reading, shape)
@@ -66,8 +66,8 @@ def _require_order(
 
 
 def _change_of_table(workspace: Workspace, key: str, version: str) -> Change:
-    if not (change := workspace.ledger.since(key, version)):
-        if workspace.ledger.was_replaced(key):
+    if not (change := workspace.change_log.since(key, version)):
+        if workspace.change_log.was_replaced(key):
             raise TooLarge("that change is too large, or is one of columns")
         raise NotIncremental("that change is not known row by row")
     if is_too_large(change.inserted, change.deleted, workspace.store.get(key).rows):

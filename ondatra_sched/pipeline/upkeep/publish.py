@@ -2,9 +2,9 @@
 
 import os
 
-from ondatra_sched.pipeline.books.state import State
-from ondatra_sched.pipeline.dag.models import Model
-from ondatra_sched.pipeline.digest import digest
+from ondatra_sched.digest import digest
+from ondatra_sched.pipeline.models.model import Model
+from ondatra_sched.pipeline.state.store import State
 from ondatra_sched.pipeline.upkeep.outcome import Outcome
 from ondatra_sched.pipeline.workspace import Workspace
 from ondatra_sched.runs.report import SKIP
@@ -19,7 +19,7 @@ class Publisher:
         self._model = model
         self._exports = [os.path.expanduser(path) for path in model.directives.exports]
         if model.kind == "view" and workspace.write:
-            workspace.prepare_macros(model.facts)
+            workspace.prepare_macros(model.info)
         self._terms = self._terms_of_checks() if model.checks else ""
 
     def due(self, state: State) -> str:
@@ -53,7 +53,7 @@ class Publisher:
         workspace, model = self._workspace, self._model
         if not model.checks:
             return []
-        from ondatra_sched.pipeline.checks.checking import run_checks
+        from ondatra_sched.pipeline.checks.evaluation import run_checks
 
         rows = (
             workspace.session.value(f"SELECT count(*) FROM {model.table}")
@@ -61,7 +61,7 @@ class Publisher:
             else state.rows
         )
         # A condition that reads its own table can break for rows that did not change.
-        if any(facts.tables or facts.roles for facts in model.check_facts):
+        if any(info.tables or info.roles for info in model.check_infos):
             change = None
         columns, warned = state.held.columns, bool(state.warnings)
         found = run_checks(
@@ -82,13 +82,13 @@ class Publisher:
         workspace, model = self._workspace, self._model
         terms: list[object] = [(parsed.check.text, parsed.check.blocks) for parsed in model.checks]
         terms += [_content(workspace.state_of(key)) for key in model.check_tables]
-        for facts in model.check_facts:
+        for info in model.check_infos:
             if workspace.write:
-                workspace.prepare_macros(facts)
-            terms += [facts.uses, facts.daily and workspace.today()]
+                workspace.prepare_macros(info)
+            terms += [info.uses, info.daily and workspace.today()]
             if (
-                facts.always
-                or facts.reads
+                info.always
+                or info.reads
                 or not all(workspace.state_of(key).version for key in model.check_tables)
             ):
                 workspace.watch.expire()

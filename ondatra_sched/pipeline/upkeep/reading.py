@@ -3,14 +3,14 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from ondatra_sched.pipeline.dag.facts import Facts
-from ondatra_sched.pipeline.dag.rewriting import with_relations, without_filename
-from ondatra_sched.pipeline.digest import digest
-from ondatra_sched.pipeline.sources.files.fileset import FileSet, is_unchanged
-from ondatra_sched.pipeline.sources.files.listing import Listing
-from ondatra_sched.pipeline.sources.scan import Scan
+from ondatra_sched.digest import digest
+from ondatra_sched.pipeline.analysis.query_info import QueryInfo
+from ondatra_sched.pipeline.analysis.splicing import with_relations, without_filename
 from ondatra_sched.pipeline.upkeep.target import Target
 from ondatra_sched.pipeline.workspace import Workspace
+from ondatra_sched.sources.files.fileset import FileSet, is_unchanged
+from ondatra_sched.sources.files.listing import Listing
+from ondatra_sched.sources.scan import Scan
 from ondatra_sched.warehouse.session import QueryError
 
 Result = TypeVar("Result")
@@ -73,9 +73,9 @@ class Reading:
     def signatures(self) -> list[str]:
         return [self.files(scan).signature for scan in self._listings]
 
-    def attempt(self, facts: Facts, work: Callable[[], Result]) -> Result:
+    def attempt(self, info: QueryInfo, work: Callable[[], Result]) -> Result:
         """Does `work`, a whole transaction that reads the files, again if they were read wrongly."""
-        scans = {read.scan: None for read in facts.reads if read.place and read.scan in self}
+        scans = {read.scan: None for read in info.reads if read.place and read.scan in self}
         for scan in self._listings:
             self.files(scan)
         for scan in scans:
@@ -95,11 +95,11 @@ class Reading:
 
         padded = [
             place.alias
-            for scan, place in target.facts.reads
+            for scan, place in target.info.reads
             if place and scan in self and self.files(scan).adds_filename
         ]
         return without_filename(
-            self._workspace.session, with_relations(target.text, target.facts, relation), padded
+            self._workspace.session, with_relations(target.text, target.info, relation), padded
         )
 
     def confirm(self) -> None:

@@ -2,19 +2,19 @@
 
 from collections.abc import Callable
 
-from ondatra_sched.pipeline.books.audit import measure
-from ondatra_sched.pipeline.books.state import State
+from ondatra_sched.pipeline.state.drift import measure
+from ondatra_sched.pipeline.state.store import State
 from ondatra_sched.pipeline.workspace import Workspace
-from ondatra_sched.pipeline.written import Written
+from ondatra_sched.sql.quoting import identifier
 from ondatra_sched.warehouse.changes import difference, is_too_large, net
-from ondatra_sched.warehouse.quoting import identifier
 from ondatra_sched.warehouse.session import Session
+from ondatra_sched.warehouse.write_result import WriteResult
 
-Fill = Callable[[str], Written]  # creates or replaces the table of that name
+Fill = Callable[[str], WriteResult]  # creates or replaces the table of that name
 
 
 def fill_from(session: Session, query: str) -> Fill:
-    def fill(table: str) -> Written:
+    def fill(table: str) -> WriteResult:
         # On the query's first line, so that DuckDB's line numbers are the file's.
         session.run(f"CREATE OR REPLACE TABLE {table} AS {query}")
         return measure(session, table)
@@ -24,7 +24,7 @@ def fill_from(session: Session, query: str) -> Fill:
 
 def replace_table(
     workspace: Workspace, schema: str, name: str, before: State, fill: Fill, wants_change: bool
-) -> Written:
+) -> WriteResult:
     """Inside a transaction."""
     session, key, table = workspace.session, f"{schema}.{name}".lower(), identifier(schema, name)
     entry = workspace.catalog.entries.get(key)

@@ -6,24 +6,24 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from ondatra_sched.digest import digest
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.pipeline.books.state import State
-from ondatra_sched.pipeline.dag.rewriting import row_wise_query
-from ondatra_sched.pipeline.digest import digest
-from ondatra_sched.pipeline.sources.files.listing import Listing, list_files
-from ondatra_sched.pipeline.sources.scan import Scan
+from ondatra_sched.pipeline.analysis.splicing import row_wise_query
+from ondatra_sched.pipeline.state.store import State
 from ondatra_sched.pipeline.upkeep.decide import NOT_INCREMENTAL, idle_reason, listed, recipe_of, why_rebuild
 from ondatra_sched.pipeline.upkeep.outcome import Outcome
 from ondatra_sched.pipeline.upkeep.publish import Publisher, leave_as_it_is
 from ondatra_sched.pipeline.upkeep.reading import Reading
 from ondatra_sched.pipeline.upkeep.rebuild import fill_from, replace_table
 from ondatra_sched.pipeline.upkeep.target import Target, copy_target
-from ondatra_sched.pipeline.written import Written
 from ondatra_sched.runs.report import INCREMENTAL, REBUILD
+from ondatra_sched.sources.files.listing import Listing, list_files
+from ondatra_sched.sources.scan import Scan
+from ondatra_sched.sql.quoting import literal
 from ondatra_sched.warehouse.changes import Change, NotIncremental, TooLarge
 from ondatra_sched.warehouse.fingerprint import EMPTY, fingerprint
-from ondatra_sched.warehouse.quoting import literal
 from ondatra_sched.warehouse.session import QueryError
+from ondatra_sched.warehouse.write_result import WriteResult
 
 if TYPE_CHECKING:
     from ondatra_sched.pipeline.upkeep.update import Run
@@ -45,7 +45,7 @@ class Refresh:
         self._before = run.workspace.store.get(target.key)
         self._copies: dict[Scan, Target] = {}
         self._publisher = Publisher(run.workspace, target.model) if target.is_published else None
-        self._scans = list({read.scan: None for read in target.facts.reads})
+        self._scans = list({read.scan: None for read in target.info.reads})
 
     def bring_up_to_date(self) -> Outcome:
         listings = self._copy_small_files()
@@ -63,12 +63,12 @@ class Refresh:
 
     def _copy_small_files(self) -> dict[Scan, Listing]:
         """Returns the files that the query reads where they lie."""
-        facts = self._target.facts
+        info = self._target.info
         listings = {scan: list_files(scan, self._workspace.watch) for scan in self._scans}
-        needs_order = facts.sees_order or facts.sees_position or self._target.keeps_order
-        if needs_order or (facts.row_wise and not self._target.is_view):
+        needs_order = info.sees_order or info.sees_position or self._target.keeps_order
+        if needs_order or (info.row_wise and not self._target.is_view):
             return listings
-        hidden = {read.scan for read in facts.reads if not read.place or read.scan.wants_filename}
+        hidden = {read.scan for read in info.reads if not read.place or read.scan.wants_filename}
         for scan in self._scans:
             is_small = sum(taken[0] for _, taken in listings[scan]) <= LARGEST_COPY_BYTES
             # Every query on a view would parse its text files again.
@@ -104,7 +104,7 @@ class Refresh:
         if not self._workspace.write:
             return self._foresee(cause, reason)
         self._run.begin(target.model, reason)
-        self._workspace.prepare_macros(target.facts)
+        self._workspace.prepare_macros(target.info)
         self._workspace.catalog.make_schema(target.schema)
         if target.is_view:
             return self._write(REBUILD, reason, self._create_view)
@@ -146,10 +146,12 @@ class Refresh:
     def _kind(self) -> str:
         return "view" if self._target.is_view else "table"
 
-    def _write(self, action: str, reason: str, work: Callable[[], Written], by_file: bool = False) -> Outcome:
+    def _write(
+        self, action: str, reason: str, work: Callable[[], WriteResult], by_file: bool = False
+    ) -> Outcome:
         target, before, workspace = self._target, self._before, self._workspace
 
-        def transaction() -> Written:
+        def transaction() -> WriteResult:
             state = replace(before, kind=self._kind(), recipe=self._recipe, inputs=self._inputs)
             state.damage, state.ticks_waited, state.memory, state.cursor = "", 0, {}, {}
             state.by_file = by_file or (action == INCREMENTAL and before.by_file)
@@ -163,19 +165,19 @@ class Refresh:
             self._run.committed(target.key, target.table, before, written)
             return written
 
-        written = self._reading.attempt(target.facts, transaction)
+        written = self._reading.attempt(target.info, transaction)
         if action == INCREMENTAL:
             return Outcome(action, reason, written.inserted, written.deleted, written.notes)
         return Outcome(action, reason, written.fingerprint.rows, before.rows, written.notes)
 
-    def _hold(self, state: State, written: Written) -> None:
+    def _hold(self, state: State, written: WriteResult) -> None:
         target = self._target
         if not (target.is_view or target.keeps_order):
             return state.hold(written)
         views = [version for key, version in self._inputs.items() if self._is_view(key) or target.keeps_order]
         nonce = self._workspace.started if target.always and target.is_view else None
         order = (self._recipe, self._reading.signatures(), nonce)
-        state.hold(written, (order, [] if target.facts.is_sorted and not target.is_view else views))
+        state.hold(written, (order, [] if target.info.is_sorted and not target.is_view else views))
         if target.is_view:
             where = (
                 f"schema_name = {literal(target.schema)} COLLATE nocase "
@@ -187,9 +189,9 @@ class Refresh:
             state.memory = {"ddl": digest(ddl)}
         return None
 
-    def _create_view(self) -> Written:
+    def _create_view(self) -> WriteResult:
         target = self._target
-        if self._workspace.environment.redact(target.facts.text) != target.facts.text:
+        if self._workspace.environment.redact(target.info.text) != target.info.text:
             raise OndatraError(
                 "a view would store, in the warehouse, a value that a macro has from the environment.",
                 "Make it a `table` model.",
@@ -204,7 +206,7 @@ class Refresh:
         columns = self._session.columns(target.table)
         if len(self._copies) < len(self._scans):
             fingerprint(self._session, target.table, columns)  # a misread shows only when the files are read
-        return Written(columns, EMPTY, 0, 0)
+        return WriteResult(columns, EMPTY, 0, 0)
 
     def _rebuild(self, reason: str, may_differ_little: bool = True) -> Outcome:
         target = self._target
@@ -212,7 +214,7 @@ class Refresh:
             may_differ_little and bool(self._before.version) and self._run.has_use_for_change(target.key)
         )
 
-        def write(fill: Callable[[str], Written], by_file: bool) -> Outcome:
+        def write(fill: Callable[[str], WriteResult], by_file: bool) -> Outcome:
             return self._write(
                 REBUILD,
                 reason,
@@ -222,11 +224,11 @@ class Refresh:
                 by_file,
             )
 
-        if target.facts.row_wise:
-            from ondatra_sched.pipeline.sources.files.load import load_all
+        if target.info.row_wise:
+            from ondatra_sched.sources.files.load import load_all
 
             files = self._reading.files(self._scans[0])
-            query = row_wise_query(self._session, target.text, target.facts, lambda: files.adds_filename)
+            query = row_wise_query(self._session, target.text, target.info, lambda: files.adds_filename)
             try:
                 return write(lambda table: load_all(self._session, table, files, query), True)
             except QueryError:
@@ -239,7 +241,7 @@ class Refresh:
     def _query(self) -> str:
         return self._reading.query(self._target, self._copies)
 
-    def _fill_by_stages(self, table: str) -> Written:
+    def _fill_by_stages(self, table: str) -> WriteResult:
         from ondatra_sched.pipeline.upkeep.staging import fill_by_stages
 
         return fill_by_stages(self._workspace, self._target, self._reading, self._query(), table)
@@ -247,17 +249,17 @@ class Refresh:
     def _may_need_stages(self) -> bool:
         models = self._workspace.graph.models
         views = [models[key] for key in self._inputs if key in models and self._is_view(key)]
-        return self._target.facts.is_keyed or any(view.facts.is_keyed for view in views)
+        return self._target.info.is_keyed or any(view.info.is_keyed for view in views)
 
-    def _apply_change(self, changed: list[str], scans: list[Scan]) -> Written:
-        if self._target.facts.row_wise:
+    def _apply_change(self, changed: list[str], scans: list[Scan]) -> WriteResult:
+        if self._target.info.row_wise:
             return self._before.held.after(self._load_change())
         from ondatra_sched.pipeline.upkeep.maintenance import maintain_target
 
         return maintain_target(self._workspace, self._target, self._before, self._reading, changed, scans)
 
     def _load_change(self) -> Change:
-        from ondatra_sched.pipeline.sources.files.load import load_change
+        from ondatra_sched.sources.files.load import load_change
 
         target, before = self._target, self._before
         if not before.by_file:
@@ -265,6 +267,6 @@ class Refresh:
         files = self._reading.files(self._scans[0])
         if target.keeps_order and not files.grew_at_end:
             raise NotIncremental("a dependant relies on the order of its rows")
-        query = row_wise_query(self._session, target.text, target.facts, lambda: files.adds_filename)
+        query = row_wise_query(self._session, target.text, target.info, lambda: files.adds_filename)
         change = load_change(self._session, target.table, before.held.columns, before.rows, files, query)
         return replace(change, is_at_end=target.keeps_order)

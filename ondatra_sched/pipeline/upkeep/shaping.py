@@ -1,18 +1,18 @@
 """A target's query as a shape, with its views written out, and the tables and files that it reads."""
 
-from ondatra_sched.pipeline.dag.models import Model
-from ondatra_sched.pipeline.dag.rewriting import with_relations
+from ondatra_sched.pipeline.analysis.splicing import with_relations
 from ondatra_sched.pipeline.incremental.inputs import Input, Inputs
 from ondatra_sched.pipeline.incremental.recognise import Recogniser
 from ondatra_sched.pipeline.incremental.shapes import Shape, sources
-from ondatra_sched.pipeline.sources.scan import Scan
+from ondatra_sched.pipeline.models.model import Model
 from ondatra_sched.pipeline.upkeep.reading import Reading
 from ondatra_sched.pipeline.upkeep.target import Target, copy_target, query_target
 from ondatra_sched.pipeline.workspace import Workspace
+from ondatra_sched.sources.scan import Scan
+from ondatra_sched.sql.trees import Tree
 from ondatra_sched.warehouse import syntax
 from ondatra_sched.warehouse.changes import NotIncremental
 from ondatra_sched.warehouse.opening import ENGINE_SCHEMA
-from ondatra_sched.warehouse.syntax import Tree
 
 _BYTES_PER_ROW = 50  # a guess is enough to weigh a change
 
@@ -30,7 +30,7 @@ def shape_of(workspace: Workspace, target: Target) -> Shape:
     models = workspace.graph.models
     if target.always:
         raise NotIncremental(target.always)
-    if target.keeps_order and target.facts.is_sorted:
+    if target.keeps_order and target.info.is_sorted:
         raise NotIncremental("ORDER BY, on which an export or a dependant relies")
     if target.model.collated or any(
         "default_collation" in setting.lower() for setting in workspace.config.settings
@@ -41,14 +41,12 @@ def shape_of(workspace: Workspace, target: Target) -> Shape:
     roles: dict[str, str] = {}
 
     def tree_of(query: Target) -> Tree:
-        facts = query.facts
-        if facts.sees_position or (
-            any(read.scan.wants_filename for read in facts.reads) and not facts.row_wise
-        ):
+        info = query.info
+        if info.sees_position or (any(read.scan.wants_filename for read in info.reads) and not info.row_wise):
             raise NotIncremental("filename or rowid")
-        roles.update(facts.roles)
+        roles.update(info.roles)
         parts.append(query.model)
-        text = with_relations(query.text, facts, lambda scan: copy_target(scan, query.model).table)
+        text = with_relations(query.text, info, lambda scan: copy_target(scan, query.model).table)
         return syntax.parse(workspace.session, text).tree
 
     def look_up(path: list[str]) -> str | Tree:
@@ -61,7 +59,7 @@ def shape_of(workspace: Workspace, target: Target) -> Shape:
 
     recogniser = Recogniser(look_up, roles)
     shape = recogniser.whole(tree_of(target))
-    shape.relies_on_order = target.keeps_order or any(part.facts.sees_order for part in parts)
+    shape.relies_on_order = target.keeps_order or any(part.info.sees_order for part in parts)
     if recogniser.sorts_inside and shape.relies_on_order:
         raise NotIncremental("it relies on the ORDER BY of its input")
     return shape
@@ -69,7 +67,7 @@ def shape_of(workspace: Workspace, target: Target) -> Shape:
 
 def scans_in_place(target: Target, reading: Reading) -> dict[str, Scan]:
     """Files that are too large to copy, by the key that they have in a shape."""
-    scans = (read.scan for read in target.facts.reads if read.scan in reading)
+    scans = (read.scan for read in target.info.reads if read.scan in reading)
     return {copy_target(scan, target.model).key: scan for scan in scans}
 
 

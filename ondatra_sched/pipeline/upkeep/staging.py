@@ -14,15 +14,17 @@ from ondatra_sched.pipeline.upkeep.rebuild import fill_from
 from ondatra_sched.pipeline.upkeep.shaping import inputs_of, shape_of
 from ondatra_sched.pipeline.upkeep.target import Target
 from ondatra_sched.pipeline.workspace import Workspace
-from ondatra_sched.pipeline.written import Written
-from ondatra_sched.warehouse import syntax
+from ondatra_sched.sql import trees
+from ondatra_sched.sql.quoting import identifiers
 from ondatra_sched.warehouse.changes import NotIncremental
-from ondatra_sched.warehouse.quoting import identifiers
+from ondatra_sched.warehouse.write_result import WriteResult
 
 _MANY_ROWS = 500_000
 
 
-def fill_by_stages(workspace: Workspace, target: Target, reading: Reading, query: str, table: str) -> Written:
+def fill_by_stages(
+    workspace: Workspace, target: Target, reading: Reading, query: str, table: str
+) -> WriteResult:
     """`query` is the target's as it was written, which serves where it has no stage."""
     session, as_written = workspace.session, fill_from(workspace.session, query)
     try:
@@ -55,7 +57,7 @@ def _keeps_most_rows(scopes: Scopes, node: Node) -> bool:
     block = chain.block
     if not block.windows or [type(leaf.node) for leaf in block.leaves] != [Source]:
         return False
-    tree = syntax.select([key.inner for key in chain.keys], block.tree["from_table"])
+    tree = trees.select([key.inner for key in chain.keys], block.tree["from_table"])
     keys = inputs.compose(block, lambda leaf: inputs.sql(leaf.node), tree)
     found: int = inputs.session.value(f"SELECT approx_count_distinct(hash(*COLUMNS(*))) FROM ({keys})")
     return found > inputs.rows(node) // 2

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, field
 
-from ondatra_sched.pipeline.dag.directives import HISTORY_KINDS
-from ondatra_sched.pipeline.dag.facts import Facts, FileRead, Place
-from ondatra_sched.pipeline.dag.models import Model
-from ondatra_sched.pipeline.digest import digest
-from ondatra_sched.pipeline.sources.scan import Scan
+from ondatra_sched.digest import digest
+from ondatra_sched.pipeline.analysis.query_info import FileRead, Place, QueryInfo
+from ondatra_sched.pipeline.models.directives import HISTORY_KINDS
+from ondatra_sched.pipeline.models.model import Model
+from ondatra_sched.sources.scan import Scan
+from ondatra_sched.sql.quoting import identifier
 from ondatra_sched.warehouse.opening import ENGINE_SCHEMA
-from ondatra_sched.warehouse.quoting import identifier
 
 _COPY_PREFIX = f"{ENGINE_SCHEMA}.files "
 STAGE_PREFIX = f"{ENGINE_SCHEMA}.stage "
@@ -19,7 +19,7 @@ class Target:
     schema: str
     name: str
     text: str
-    facts: Facts
+    info: QueryInfo
     model: Model  # for whose sake it is built
     tables: list[str] = field(default_factory=list)
     always: str = ""
@@ -42,13 +42,13 @@ def query_target(model: Model) -> Target:
         if model.kind in HISTORY_KINDS
         else (model.schema, model.table_name)
     )
-    return Target(*place, model.text, model.facts, model, model.tables, model.always)
+    return Target(*place, model.text, model.info, model, model.tables, model.always)
 
 
 def copy_target(scan: Scan, model: Model) -> Target:
     """The rows of files under a join or an aggregate: a file's old rows are gone once it changes."""
-    facts = Facts(reads=[FileRead(scan, Place(5, 6, "files", False))], row_wise=True, end=6)
-    return Target(ENGINE_SCHEMA, f"files {digest(scan)}", "FROM x", facts, model)
+    info = QueryInfo(reads=[FileRead(scan, Place(5, 6, "files", False))], row_wise=True, end=6)
+    return Target(ENGINE_SCHEMA, f"files {digest(scan)}", "FROM x", info, model)
 
 
 def stage_key(owner: str, number: int) -> str:

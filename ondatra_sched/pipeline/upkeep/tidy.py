@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from ondatra_sched.pipeline.books.state import DROPPED
-from ondatra_sched.pipeline.dag.directives import KINDS
+from ondatra_sched.pipeline.models.directives import KINDS
+from ondatra_sched.pipeline.state.store import DROPPED
 from ondatra_sched.pipeline.upkeep.target import STAGE_PREFIX, query_target, stage_key
 from ondatra_sched.pipeline.workspace import Workspace
 from ondatra_sched.warehouse.opening import ENGINE_SCHEMA
@@ -29,7 +29,9 @@ def tidy(workspace: Workspace, in_use: Iterable[str]) -> None:
     readers = holders | {key for key in left if store.get(key).kind == "view"}
     needed = {*readers, *left, *in_use, *(key for reader in readers for key in store.get(reader).inputs)}
     needed |= {key for model in models.values() for key in model.check_tables}
-    workspace.ledger.settle(key for key in holders if key in models or key.startswith(f"{ENGINE_SCHEMA}."))
+    workspace.change_log.settle(
+        key for key in holders if key in models or key.startswith(f"{ENGINE_SCHEMA}.")
+    )
     for key in store.states.keys() - needed:
         with workspace.session.transaction():
             if key.startswith(f"{ENGINE_SCHEMA}."):

@@ -5,19 +5,19 @@ from dataclasses import replace
 from functools import cached_property
 
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.pipeline.books.state import DROPPED, FOREIGN, UNBUILT, State
-from ondatra_sched.pipeline.dag.directives import HISTORY_KINDS
-from ondatra_sched.pipeline.dag.models import Model
-from ondatra_sched.pipeline.sources.files.fileset import StillWriting
+from ondatra_sched.pipeline.models.directives import HISTORY_KINDS
+from ondatra_sched.pipeline.models.model import Model
+from ondatra_sched.pipeline.state.store import DROPPED, FOREIGN, UNBUILT, State
 from ondatra_sched.pipeline.upkeep.decide import NOT_INCREMENTAL
 from ondatra_sched.pipeline.upkeep.outcome import Outcome
 from ondatra_sched.pipeline.upkeep.refresh import Refresh
 from ondatra_sched.pipeline.upkeep.target import Target, is_copy, query_target
 from ondatra_sched.pipeline.workspace import Workspace
-from ondatra_sched.pipeline.written import Written
 from ondatra_sched.runs.report import BLOCKED, FAILED, REBUILD, SKIP, ModelResult, Observer
+from ondatra_sched.sources.files.fileset import StillWriting
 from ondatra_sched.warehouse.catalog import Entry
 from ondatra_sched.warehouse.session import QueryError
+from ondatra_sched.warehouse.write_result import WriteResult
 
 MOST_TICKS_WAITED = 3
 
@@ -57,7 +57,7 @@ class Run:
         elif outcome.action == REBUILD and state.version == before.version and model.kind != "view":
             outcome.reason += "; the rows are the same"
         if outcome.action != SKIP or self._begun == model.key:
-            workspace.session.drop_scratch(keep=workspace.ledger.relations)
+            workspace.session.drop_scratch(keep=workspace.change_log.relations)
             outcome.reason = workspace.environment.redact(outcome.reason)
         notes = [*self._copy_notes, *map(workspace.environment.redact, outcome.notes)]
         self._copy_notes = []
@@ -74,11 +74,11 @@ class Run:
             self._begun = model.key
             self._observer.started(model.name, self.workspace.environment.redact(reason))
 
-    def committed(self, key: str, table: str, before: State, written: Written) -> None:
+    def committed(self, key: str, table: str, before: State, written: WriteResult) -> None:
         state = self.workspace.store.get(key)
         self.workspace.catalog.entries[key] = Entry(table, state.kind == "view", "")
         if state.version != before.version:
-            self.workspace.ledger.record(key, before.version, written.change)
+            self.workspace.change_log.record(key, before.version, written.change)
 
     def refresh_copy(self, target: Target, forced: str) -> None:
         """Once a run, however many models read these files."""

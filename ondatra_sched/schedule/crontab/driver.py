@@ -49,7 +49,7 @@ class Crontab(Backend):
         )
         return (File("crontab", content),)
 
-    def essence(self, files: Sequence[File]) -> str:
+    def tree_hash(self, files: Sequence[File]) -> str:
         return find_blocks(files[0].content)[0].body
 
     def prepare(self) -> None:

@@ -54,7 +54,7 @@ class Launchd(Backend):
         )
         return (File(_path(unit, ".plist"), content),)
 
-    def essence(self, files: Sequence[File]) -> str:
+    def tree_hash(self, files: Sequence[File]) -> str:
         return _take_apart(files[0])[1]
 
     def prepare(self) -> None:
@@ -144,7 +144,7 @@ def _repeat(arguments: Sequence[str], while_in: Sequence[int]) -> Reply:
 
 
 def _take_apart(file: File) -> tuple[str, str]:
-    """The record and the essence."""
+    """The record and the tree_hash."""
     import json
     import plistlib
     from xml.parsers.expat import ExpatError

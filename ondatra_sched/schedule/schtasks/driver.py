@@ -49,7 +49,7 @@ class Schtasks(Backend):
         )
         return (File(f"{unit.name}.xml", content),)
 
-    def essence(self, files: Sequence[File]) -> str:
+    def tree_hash(self, files: Sequence[File]) -> str:
         return _essence(_parse(files[0].content))
 
     def prepare(self) -> None:

@@ -58,7 +58,7 @@ class Systemd(Backend):
             )
         return tuple(map(File, self._paths(unit.name, self.label(unit)), (service, trigger)))
 
-    def essence(self, files: Sequence[File]) -> str:
+    def tree_hash(self, files: Sequence[File]) -> str:
         return _RECORD.sub("", "".join(file.content for file in files))
 
     def clock_digest(self, year: int) -> int:
@@ -80,7 +80,7 @@ class Systemd(Backend):
             label = name[1] + (".path" if name["watcher"] else ".timer")
             files = tuple(map(read_file, self._paths(name[1], label)))
             record = _RECORD.search(files[0].content)
-            unit, edited = read_record(name, record[1] if record else "", self.essence(files))
+            unit, edited = read_record(name, record[1] if record else "", self.tree_hash(files))
             active = states.get(label) == "active" and os.path.lexists(self._link(label))
             entries.append(Entry(self.name, unit, files, active, edited))
         return entries

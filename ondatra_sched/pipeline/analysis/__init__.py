@@ -1,0 +1,1 @@
+"""Finds out what a query reads and what its rows depend on."""

@@ -1,0 +1,86 @@
+"""What a query depends on, and a cache of that for the queries that have not changed."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from ondatra_sched.project.atomic import write_atomically
+from ondatra_sched.sources.scan import Scan
+
+
+class Place(NamedTuple):
+    """The bytes of a query that name a relation, and the alias by which the query knows it."""
+
+    start: int
+    end: int
+    alias: str
+    has_alias: bool
+
+
+class FileRead(NamedTuple):
+    scan: Scan
+    place: Place | None  # None where the files are only watched, and DuckDB reads them its own way
+
+
+@dataclass
+class QueryInfo:
+    tree_hash: str = ""  # a digest that comments and spacing do not change
+    tables: list[list[str]] = field(default_factory=list)  # as the query spells them
+    reads: list[FileRead] = field(default_factory=list)
+    uses: dict[str, str] = field(default_factory=dict)  # `macro m`, `variable v`, `view w`: a digest of each
+    roles: dict[str, str] = field(default_factory=dict)  # of the functions that have one
+    always: str = ""  # why it has to run every time
+    volatile: bool = False
+    daily: bool = False
+    is_sorted: bool = False
+    sees_order: bool = False  # its rows depend on the order of its inputs
+    hands_order_on: bool = False  # its rows keep the order of its one input
+    is_keyed: bool = False  # a row of it, or of a subquery, stands for several
+    collated: bool = False
+    sees_position: bool = False  # it asks a reader for a row's file or place
+    row_wise: bool = False  # a filter and a projection of one scan
+    text: str = ""  # the query with macros that read files written out, if it has any
+    end: int = 0  # of the text, without a closing semicolon
+    comments: list[tuple[int, str]] = field(default_factory=list)
+
+
+class QueryInfoCache:
+    """Disposable. `context` stands for all that info depend on besides the query's text."""
+
+    def __init__(self, path: str, context: str) -> None:
+        self._path = path
+        self._context = context
+        self._saved: dict[str, Any] = {}
+        self._wanted: dict[str, Any] = {}
+        with suppress(OSError, ValueError, KeyError, TypeError), open(path, "rb") as file:
+            self._saved = json.load(file)[context]
+
+    def get(self, key: str) -> QueryInfo | None:
+        try:
+            info = QueryInfo(**self._saved[key])
+            info.reads = [_file_read(*read) for read in self._saved[key]["reads"]]
+        except (KeyError, TypeError, ValueError):
+            return None
+        self._wanted[key] = self._saved[key]
+        return info
+
+    def clear(self) -> None:
+        self._saved = {}
+
+    def put(self, key: str, info: QueryInfo) -> None:
+        # A path may be worked out from the date, or from a table. A macro written out may hold a secret.
+        if not (info.always or info.daily or info.text):
+            self._wanted[key] = vars(info)
+
+    def save(self) -> None:
+        if self._wanted.keys() != self._saved.keys():
+            content = json.dumps({self._context: self._wanted}).encode()
+            with suppress(OSError):  # a reader's path or option may come from a variable that is a secret
+                write_atomically(self._path, content, durable=False, private=True)
+
+
+def _file_read(scan: list[Any], place: list[Any] | None) -> FileRead:
+    function, patterns, options, wants_filename = scan
+    scanned = Scan(function, tuple(patterns), tuple((name, value) for name, value in options), wants_filename)
+    return FileRead(scanned, Place(*place) if place else None)

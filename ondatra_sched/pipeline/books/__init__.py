@@ -1,1 +1,0 @@
-"""The engine's own records in the warehouse: state, and changes still owed to dependants."""

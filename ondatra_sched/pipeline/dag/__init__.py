@@ -1,1 +1,0 @@
-"""What the model files say, and what they depend on."""

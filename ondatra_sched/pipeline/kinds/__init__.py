@@ -1,1 +1,0 @@
-"""The kinds of model that keep history: append, merge and scd2."""

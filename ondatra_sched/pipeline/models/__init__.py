@@ -1,0 +1,1 @@
+"""The models of a project: their files, their directives and their graph."""

@@ -1,0 +1,127 @@
+"""A project's models, as their files describe them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from ondatra_sched.errors import OndatraError
+from ondatra_sched.pipeline.analysis.query_info import QueryInfo
+from ondatra_sched.pipeline.models.directives import HISTORY_KINDS, Check, Directives, parse_directives
+from ondatra_sched.project.discovery import find_files
+from ondatra_sched.project.layout import Layout
+from ondatra_sched.project.text import read_text
+from ondatra_sched.runs.snapshot import Watch
+from ondatra_sched.sql.quoting import identifier, identifiers
+from ondatra_sched.warehouse.opening import ENGINE_SCHEMA
+from ondatra_sched.warehouse.syntax import SqlSyntaxError
+
+if TYPE_CHECKING:
+    from ondatra_sched.pipeline.checks.evaluation import ParsedCheck
+
+RESERVED_SCHEMAS = (ENGINE_SCHEMA, "ondatra", "temp", "system", "information_schema", "pg_catalog")
+
+
+@dataclass
+class Model:
+    path: str  # from the root
+    schema: str
+    table_name: str
+    text: str = ""
+    info: QueryInfo = field(default_factory=QueryInfo)
+    directives: Directives = field(default_factory=Directives)
+    checks: "list[ParsedCheck]" = field(default_factory=list)
+    check_infos: list[QueryInfo] = field(default_factory=list)
+    error: OndatraError | None = None  # of its file; it fails, and the others go on
+    # The graph fills in the rest.
+    tables: list[str] = field(default_factory=list)  # the keys of what its query reads
+    check_tables: list[str] = field(default_factory=list)
+    needs: list[str] = field(default_factory=list)  # the keys of the models that come first
+    always: str = ""  # why it runs every time
+    volatile: bool = False  # it, or a view that it reads, uses now(), random() or the like
+    keeps_order: bool = False  # its rows have an order, and something depends on that
+    collated: bool = False
+
+    def __post_init__(self) -> None:
+        self.name = f"{self.schema}.{self.table_name}"
+        self.key = self.name.lower()
+        self.table = identifier(self.schema, self.table_name)
+        self.is_python = self.path.lower().endswith(".py")
+
+    @property
+    def kind(self) -> str:
+        return self.directives.kind
+
+
+def find_models(layout: Layout, watch: Watch) -> dict[str, Model]:
+    models: dict[str, Model] = {}
+    for path in find_files(layout, "models", (".sql", ".py"), watch.listing):
+        *folders, stem = path.rpartition(".")[0].split("/")[1:]
+        model = Model(path, folders[0] if folders else "main", "__".join([*folders[1:], stem]))
+        watch.stamp(path)
+        if model.is_python and stem.startswith("_"):
+            continue
+        if other := models.get(model.key):
+            raise OndatraError(f"{other.path} and {path} are both the table {model.name}.", "Rename one.")
+        models[model.key] = model
+    return models
+
+
+def read_model(model: Model, analyse: Callable[[str], QueryInfo], database: str) -> None:
+    """`database` is the warehouse's name in SQL. The working directory is the root."""
+    try:
+        if model.schema.lower() in (*RESERVED_SCHEMAS, database):
+            raise OndatraError(
+                f"{model.path}: the schema name {model.schema} is taken.", "Rename the folder."
+            )
+        model.text = read_text(model.path, model.path)
+        if model.is_python:
+            from ondatra_sched.sources.python.comments import comment_lines
+
+            comments = comment_lines(model.text, model.path)
+        else:
+            model.info = analyse(model.text)
+            comments = model.info.comments
+        model.directives = parse_directives(comments, model.path)
+        _check_directives(model)
+        _read_checks(model, analyse)
+    except SqlSyntaxError as error:
+        model.error = OndatraError(f"{model.path}:{error.line}: {error.message}", error.hint)
+    except OndatraError as error:
+        model.error = error
+    except RecursionError:
+        model.error = OndatraError(f"{model.path} is nested too deeply.", "Split it into several models.")
+
+
+def _check_directives(model: Model) -> None:
+    if model.is_python and model.kind == "view":
+        raise OndatraError(f"{model.path}: a Python source cannot be a view.", "Choose another @kind.")
+    if model.directives.every and not model.is_python:
+        raise OndatraError(
+            f"{model.path}: @every is for Python sources.", "A query runs when its inputs change."
+        )
+    for path in model.directives.exports:
+        from ondatra_sched.warehouse.export import format_of
+
+        format_of(path)
+
+
+def _read_checks(model: Model, analyse: Callable[[str], QueryInfo]) -> None:
+    checks = list(model.directives.checks)
+    if model.directives.unique_key and model.kind not in HISTORY_KINDS:
+        key = identifiers(model.directives.unique_key)
+        checks += [
+            Check(f"{name}({key})", model.directives.key_line, True) for name in ("not_null", "unique")
+        ]
+    for check in checks:
+        from ondatra_sched.pipeline.checks.evaluation import parse_check
+
+        model.checks.append(parsed := parse_check(check, model.path))
+        if parsed.condition:
+            try:
+                model.check_infos.append(analyse(f"SELECT {parsed.condition}"))
+            except SqlSyntaxError as error:
+                raise SqlSyntaxError(
+                    f"cannot read the check {parsed.condition}: {error.message}\n"
+                    "Write a SQL condition, or unique, not_null, accepted_values, references or row_count.",
+                    check.line,
+                ) from None

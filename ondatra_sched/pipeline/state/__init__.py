@@ -1,0 +1,1 @@
+"""What the engine stores about each table, beside its rows."""

@@ -1,0 +1,45 @@
+"""Finds what other clients did to the warehouse's tables."""
+
+from dataclasses import replace
+
+from ondatra_sched.digest import digest
+from ondatra_sched.pipeline.state.store import CHANGED, DROPPED, FOREIGN, UNBUILT, State, Store
+from ondatra_sched.warehouse.catalog import Catalog
+from ondatra_sched.warehouse.fingerprint import fingerprint
+from ondatra_sched.warehouse.session import Session
+from ondatra_sched.warehouse.write_result import WriteResult
+
+
+def audit(session: Session, catalog: Catalog, store: Store) -> None:
+    """Brings every state in line with its table. What it finds is saved, as only some models may run."""
+    for key, state in list(store.states.items()):
+        entry = catalog.entries.get(key)
+        if state.kind == UNBUILT:
+            continue
+        if state.kind == FOREIGN and (not entry or entry.is_view):
+            store.remove(key)
+        elif not entry or entry.is_view != (state.kind == "view"):
+            if state.damage != DROPPED:
+                store.save(key, replace(state, damage=DROPPED))
+        elif entry.is_view:
+            if state.memory.get("ddl") != digest(entry.ddl) and state.damage != CHANGED:
+                store.save(key, replace(state, damage=CHANGED, version=digest(entry.ddl)))
+        else:
+            found = measure(session, entry.table)
+            if found != state.held or state.damage == DROPPED:
+                changed = replace(state, damage="" if state.kind == FOREIGN else CHANGED, checked="")
+                changed.hold(found)
+                store.save(key, changed)
+
+
+def adopt(session: Session, catalog: Catalog, store: Store, key: str) -> State:
+    """Starts to follow a table that another client made."""
+    state = State(FOREIGN)
+    state.hold(measure(session, catalog.entries[key].table))
+    store.save(key, state)
+    return state
+
+
+def measure(session: Session, table: str) -> WriteResult:
+    columns = session.columns(table)
+    return WriteResult(columns, fingerprint(session, table, columns), 0, 0)

@@ -1,0 +1,66 @@
+"""DuckDB's complaints about a CSV file, in the user's terms.
+
+Its own text is no use to them: it names our columns and scratch copies, and suggests dropping rows.
+"""
+
+import re
+from typing import NamedTuple
+
+from ondatra_sched.errors import OndatraError
+from ondatra_sched.sources.files import content
+from ondatra_sched.sources.files.csv_records import wrong_encoding
+from ondatra_sched.sources.files.pieces import Piece
+
+_CAUSES = "Expected Number of|Value with unterminated|Invalid unicode|Error when converting|Maximum line size"
+_TOO_FEW = (
+    "If it is a footer, remove it; if the file was cut short, fetch it again; "
+    "if missing values mean NULL, give read_csv null_padding = true."
+)
+_TOO_MANY = "Put quotes around a value that holds the delimiter, or give read_csv the right delim or skip."
+
+
+class Fault(NamedTuple):
+    path: str
+    record: int | None
+    text: str
+    cause: str
+
+    @property
+    def may_be_untidy(self) -> bool:
+        """Mixed line ends, which after a quote look like a value left open; or a line of spaces."""
+        is_blank = self.cause.startswith("Expected") and not self.text.strip()
+        return self.record is None or is_blank or "unterminated" in self.cause
+
+
+def fault_in(message: str) -> Fault | None:
+    path = re.search(r"^  file = (.*)$", message, re.MULTILINE)
+    if not path:
+        return None
+    record = re.search(r"CSV Error on Line: (\d+)", message)
+    found = re.search(rf"(?:Original Line: (.*?))?\n((?:{_CAUSES})[^\n]*)", message, re.DOTALL)
+    text, cause = found.groups("") if found else ("", message.splitlines()[0])
+    return Fault(path[1], record and int(record[1]), text.strip("\r\n"), cause)
+
+
+def explain(fault: Fault, piece: Piece, names: list[str], encoding: str) -> OndatraError:
+    path = piece.file.path
+    first_line = fault.text.splitlines()[0] if fault.text else ""
+    # DuckDB counts records, not lines, and counts them in the copy that it read.
+    line = content.line_with(path, first_line, whole=True) if first_line else None
+    if fault.record and not line:
+        line = fault.record + max(content.lines_before(path, piece.start) - 1, 0)
+    where, shown = content.place(path, line), repr(first_line[:80])
+    if counts := re.match(r"Expected Number of Columns: (\d+) Found: (\d+)", fault.cause):
+        how, hint = ("fewer", _TOO_FEW) if int(counts[2]) < int(counts[1]) else ("more", _TOO_MANY)
+        return OndatraError(f"{where}: {shown} has {how} columns than the first row's {counts[1]}.", hint)
+    if fault.cause.startswith("Invalid unicode"):
+        return wrong_encoding(path, line, encoding)
+    if fault.cause.startswith("Value with unterminated") or fault.record is None:
+        return OndatraError(
+            f"{where}: a quoted value is not properly closed{f' in {shown}' if first_line else ''}.",
+            "Double each quote inside a value, or give read_csv the file's quote and escape: "
+            "quote = '' if it puts no value in quotes.",
+        )
+    cause = re.sub(r'"_(\d+)"', lambda column: names[int(column[1])], fault.cause)
+    option = "max_line_size" if cause.startswith("Maximum") else "types or format"
+    return OndatraError(f"{where}: {cause}", f"Correct the line, or the {option} given to read_csv.")

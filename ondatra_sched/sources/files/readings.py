@@ -1,0 +1,255 @@
+"""The ways to read a column of text, in order of preference. The first that fits every value is taken.
+
+Each is tested twice by one pattern: in Python on a sample, and in SQL on every value that is loaded.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from functools import cache, cached_property, partial
+from itertools import combinations
+
+from ondatra_sched.sql.quoting import literal, literals
+
+PADDING = " \t"
+_NO_BREAK_SPACES = "\u00a0\u202f"
+GROUPERS_BESIDE_COMMA = ". " + _NO_BREAK_SPACES
+_DIGITS = "0123456789"
+_MINUS = "\u2212"
+_LEDGER_NEGATIVE = f"^[({_MINUS}]([^)]*)[)]?$|^(.*)-$"
+_MOST_DIGITS = 38
+_ALWAYS_EXACT_DIGITS = 15
+# Programs print a double with 17 digits, as 2.2999999999999998. Above this, those may be an amount's own.
+_LARGEST_PRINTED = 1e9
+_WHOLE = r"(0|[1-9]\d*)"
+_YEAR, _MONTH, _DAY = r"[1-9]\d{3}", "(0?[1-9]|1[0-2])", r"(0?[1-9]|[12]\d|3[01])"
+_CLOCK = r"\d\d?:\d\d(:\d\d(\.\d{1,6}0*)?)?"
+_FINE_CLOCK = r"\d\d?:\d\d(:\d\d(\.\d{1,9})?)?"
+_ISO_DAY = rf"\d{{4}}(-{_MONTH}-|/{_MONTH}/){_DAY}"
+
+
+@dataclass(frozen=True)
+class Reading:
+    """In the SQL templates, <v> is the text and <t> what `parse` makes of it: NULL if it cannot."""
+
+    type: str
+    pattern: str = ""
+    parse: str = "TRY_CAST(<v> AS <type>)"
+    quick: str = ""  # a cheaper test that most values pass, and only values that fit
+    also: str = ""  # what the pattern cannot tell
+    check: Callable[[str], bool] | None = None  # `also`, in Python
+    doubt: str = ""  # if this is the first that fits, the column is ambiguous, and this says how
+    # These two save compiling the pattern.
+    opens: str = ""  # the characters that a value can begin with
+    needs: str = ""  # a character of every value
+    has_decimal_comma: bool = False
+
+    @cached_property
+    def _match(self) -> Callable[[str], object]:
+        return re.compile(self.pattern, re.ASCII).fullmatch
+
+    def fits(self, value: str) -> bool:
+        if self.needs not in value or (self.opens and value[:1] not in self.opens):
+            return False
+        return bool(self._match(value)) and (self.check is None or self.check(value))
+
+    def parsed(self, text: str) -> str:
+        return self.parse.replace("<type>", self.type).replace("<v>", text)
+
+    def test(self, text: str, parsed: str, *, padded: bool) -> str:
+        """SQL that is true if the text fits. With `padded`, spaces around it or in place of it do too."""
+        space = f"[{PADDING}]*" if padded else ""
+        tests = ["<t> IS NOT NULL", "<pattern>" if self.pattern else "", self.also]
+        ways = [self.quick, "<v> IS NULL", " AND ".join(filter(None, tests))]
+        ways.append(f"trim(<v>, '{PADDING}') = ''" if padded else "")
+        template = "CASE " + " ".join(f"WHEN {way} THEN true" for way in ways if way) + " ELSE false END"
+        matches = f"regexp_full_match({text}, {literal(f'{space}({self.pattern}){space}')})"
+        parts = {"<v>": text, "<t>": parsed, "<pattern>": matches}
+        return re.sub("<v>|<t>|<pattern>", lambda found: parts[found[0]], template)
+
+
+EMPTY = Reading("VARCHAR", parse="NULL::VARCHAR", check=lambda _: False)
+TEXT = Reading("VARCHAR", "(?s).*", parse="<v>")
+BOOLEAN = Reading("BOOLEAN", "(?i:true|false|t|f|yes|no)", "TRY_CAST(trim(<v>) AS BOOLEAN)")
+UUID = Reading("UUID", "(?i:[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})")
+
+COMMA_DOUBT = "may have a decimal comma or a thousands separator"
+POINT_DOUBT = "may have a decimal point or, as other columns have decimal commas, a thousands separator"
+ORDER_DOUBT = "is a date whose order of day, month and year no other value settles"
+MIXED_DOUBT = "looks like a date, but no one order of day, month and year fits the whole column"
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How numbers are written: the decimal mark, and the characters that may group thousands."""
+
+    mark: str = "."
+    groupers: str = ""
+    is_ledger: bool = False  # a negative is in brackets, or has its minus last or as a typesetter's
+
+    def signed(self, number: str) -> str:
+        return rf"({_MINUS}?{number}|\({number}\)|{number}-)" if self.is_ledger else f"-?{number}"
+
+    @property
+    def whole(self) -> str:
+        grouped = rf"[1-9]\d{{0,2}}([{self.groupers}]\d{{3}})+"
+        return f"({_WHOLE}|{grouped})" if self.groupers else _WHOLE
+
+    @property
+    def plain_sql(self) -> str:
+        if self == Notation():
+            return "<v>"
+        value = rf"regexp_replace(trim(<v>), '{_LEDGER_NEGATIVE}', '-\1\2')" if self.is_ledger else "<v>"
+        return f"translate({value}, {literal(self.mark + self.groupers)}, '.')"
+
+    def plain(self, value: str) -> str:
+        value = re.sub(_LEDGER_NEGATIVE, r"-\1\2", value) if self.is_ledger else value
+        for grouper in self.groupers:
+            value = value.replace(grouper, "")
+        return value.replace(self.mark, ".")
+
+    def reading(self, kind: str, pattern: str, also: str, check: Callable[[str], bool]) -> Reading:
+        parse = f"TRY_CAST({self.plain_sql} AS <type>)"
+        also = also.replace("<v>", f"trim({self.plain_sql}, '{PADDING}')")
+        plain_check = check if self == Notation() else lambda value: check(self.plain(value))
+        has_comma = self.mark == "," and "." in self.groupers
+        return Reading(kind, pattern, parse, also=also, check=plain_check, has_decimal_comma=has_comma)
+
+    def integers(self) -> Iterator[Reading]:
+        for kind, bits in (("BIGINT", 63), ("HUGEINT", 127)):
+            reading = self.reading(kind, f"-?{self.whole}", "", partial(_is_within, 1 << bits))
+            yield replace(reading, quick="<t>::VARCHAR = <v>")
+
+    def double(self) -> Reading:
+        special = r"([eE]([+-]?[0-2]?\d?\d|-30[0-7]))?|[+-]?(?i:nan|inf|infinity)"
+        digits = "trim(replace(split_part(lower({}), 'e', 1), '.', ''), '-0')".format
+        printed = digits("printf('%.16e', <t>)")
+        exact = (
+            f"(strlen(<v>) <= {_ALWAYS_EXACT_DIGITS} OR {digits('<v>')} = {digits('<t>::VARCHAR')} "
+            "OR <v> = printf('%.18e', <t>) "
+            f"OR ({digits('<v>')} = {printed} AND (abs(<t>) < {_LARGEST_PRINTED} OR <v> ILIKE '%e%')))"
+        )
+        reading = self.reading(
+            "DOUBLE", self._fraction + ("" if self.is_ledger else special), exact, _survives_as_double
+        )
+        short = f"strlen(<v>) <= {_ALWAYS_EXACT_DIGITS} AND regexp_full_match(<v>, {literal(self._fraction)})"
+        prints_back = "<t>::VARCHAR = <v> AND NOT contains(<v>, 'e')" if self == Notation() else "false"
+        return replace(reading, quick=f"CASE WHEN {short} THEN true ELSE {prints_back} END")
+
+    def fractions(self) -> Iterator[Reading]:
+        yield self.double()
+        for scale in range(1, _MOST_DIGITS):
+            also = f"strlen(split_part(<v>, '.', 2)) <= {scale}"
+            kind = f"DECIMAL({_MOST_DIGITS},{scale})"
+            yield self.reading(kind, self._fraction, also, partial(_has_room, scale))
+
+    @property
+    def _fraction(self) -> str:
+        if self.is_ledger:  # 5.- is a price with no cents
+            return self.signed(rf"{self.whole}([{self.mark}]\d+)?")
+        return rf"-?({self.whole}([{self.mark}]\d*)?|[{self.mark}]\d+)"
+
+
+def _is_within(limit: int, value: str) -> bool:
+    return len(value) < 19 or -limit <= Decimal(value) < limit
+
+
+def _survives_as_double(value: str) -> bool:
+    """Whether it prints back with the same digits, or is a double as NumPy or C prints one."""
+    if len(value) <= _ALWAYS_EXACT_DIGITS:
+        return True
+    number, exact = float(value), Decimal(value)
+    is_printed = exact == Decimal(f"{number:.16e}") and (
+        abs(number) < _LARGEST_PRINTED or "e" in value.lower()
+    )
+    return exact == Decimal(repr(number)) or value == f"{number:.18e}" or is_printed
+
+
+def _has_room(scale: int, value: str) -> bool:
+    whole, _, fraction = value.lstrip("-").partition(".")
+    return len(fraction) <= scale and len(whole) <= _MOST_DIGITS - scale
+
+
+@cache
+def numbers(mark: str = ".", groupers: str = "") -> tuple[Reading, ...]:
+    return (*Notation(mark, groupers).integers(), *Notation(mark, groupers).fractions())
+
+
+@cache
+def spreadsheet_numbers() -> tuple[Reading, ...]:
+    """Numbers in any common notation. One that two notations read differently is a doubt."""
+    point, comma = Notation(), Notation(",", GROUPERS_BESIDE_COMMA)
+    either = r"-?(0|[1-9]\d{{0,36}}|[1-9]\d{{0,2}}[{}]\d{{3}})".format
+    # Addresses and phone numbers are grouped too: only a decimal comma or a no-break space makes a number.
+    only_grouped = replace(TEXT, pattern=f"-?{Notation(',', '. ').whole}")
+    return (
+        *point.integers(),
+        replace(point.double(), pattern=either("."), quick="", doubt=POINT_DOUBT),
+        *point.fractions(),
+        replace(TEXT, pattern=either(","), doubt=COMMA_DOUBT),
+        *numbers(".", ","),
+        only_grouped,
+        *Notation(",", _NO_BREAK_SPACES).integers(),
+        *comma.fractions(),
+        *ledger_amounts(Notation(".", ","), comma),
+    )
+
+
+def ledger_amounts(*notations: Notation) -> list[Reading]:
+    """Only with cents, and not all in brackets: (1) may be a footnote, and (0.12) a margin of error."""
+    ledgers = [replace(notation, is_ledger=True) for notation in notations]
+    whole = "|".join(ledger.signed(ledger.whole) for ledger in ledgers)
+    texts = [replace(TEXT, pattern=pattern) for pattern in (r"\([\d.,]+\)", whole)]
+    return [replace(one, opens=f"{_DIGITS}({_MINUS}") for one in (*texts, *map(Notation.double, ledgers))]
+
+
+def by_format(kind: str, *formats: str) -> Reading:
+    parse = f"try_strptime(trim(<v>), [{literals(formats)}])"
+    return Reading(kind, parse=f"CAST({parse} AS <type>)")
+
+
+@cache
+def iso_times() -> tuple[Reading, ...]:
+    zone = r"(Z| ?UTC|[+-]\d\d(:?\d\d)?)"
+    day, moment = "<v> LIKE '____-__-__", " AND <t> IS NOT NULL"
+    start = f"-?infinity|{_ISO_DAY}"  # as PostgreSQL writes an open end
+    return (
+        Reading("DATE", start, quick=f"{day}'{moment}"),
+        Reading("TIMESTAMP", f"{start}([ T]{_CLOCK})?", quick=f"{day}___:__:__'{moment}"),
+        Reading("TIMESTAMP_NS", f"{start}([ T]{_FINE_CLOCK})?"),
+        Reading("TIMESTAMP", f"{start}([ T]{_FINE_CLOCK})?"),  # for years that nanoseconds cannot reach
+        Reading("TIMESTAMPTZ", f"{start}([ T]{_FINE_CLOCK}{zone}?)?"),
+        Reading("TIME", _CLOCK, opens=_DIGITS, needs=":"),
+    )
+
+
+@cache
+def local_times(kind: str, marks: str) -> tuple[Reading, ...]:
+    """Dates such as 31/01/2024, parted by one of `marks`, with a time of day if `kind` is TIMESTAMP."""
+    clock = r"( \d\d?:\d\d(:\d\d)?( [AP]M)?)?" if kind == "TIMESTAMP" else ""
+    endings = ("", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p") if clock else ("",)
+    found = []
+    for mark in marks:
+        for orders in (("dmY", "mdY"), ("dmy", "mdy", "ymd"), ("Ymd",)):
+            parts = {"d": _DAY, "m": _MONTH, "Y": _YEAR, "y": r"\d\d"}
+            if mark != "/" and "ymd" in orders:  # or version 1.2.10 would be a date
+                parts |= {"d": _DAY.replace("?", ""), "m": _MONTH.replace("?", "")}
+            family = [
+                replace(
+                    by_format(kind, *(mark.join(f"%{part}" for part in order) + end for end in endings)),
+                    pattern=f"[{mark}]".join(parts[part] for part in order) + clock,
+                    opens=_DIGITS,
+                    needs=mark,
+                )
+                for order in orders
+            ]
+            found += [_both(one, other) for one, other in combinations(family, 2)] + family
+            if len(family) > 1:
+                any_order = "|".join(reading.pattern for reading in family)
+                found.append(replace(TEXT, pattern=any_order, opens=_DIGITS, needs=mark, doubt=MIXED_DOUBT))
+    return tuple(found)
+
+
+def _both(one: Reading, other: Reading) -> Reading:
+    return replace(one, also=f"{other.parsed('<v>')} IS NOT NULL", check=other.fits, doubt=ORDER_DOUBT)

@@ -1,0 +1,68 @@
+"""DuckDB's parse tree, as the JSON that it prints: walking it and building parts of it."""
+
+import marshal
+from collections.abc import Iterator
+from typing import Any
+
+Tree = dict[str, Any]
+
+
+def nodes(tree: Any, *, subqueries: bool = True) -> Iterator[Tree]:
+    """Every object in a tree, or in a list of trees."""
+    waiting = [tree]
+    while waiting:
+        node = waiting.pop()
+        if type(node) is list:
+            waiting.extend(node)
+        elif type(node) is dict:
+            yield node
+            waiting.extend(
+                value for key, value in node.items() if value and (subqueries or key != "subquery")
+            )
+
+
+def copy(tree: Tree) -> Tree:
+    # From version 3 on, shared parts would stay shared.
+    return dict(marshal.loads(marshal.dumps(tree, 2)))
+
+
+def column_ref(*parts: str, alias: str = "") -> Tree:
+    return {"class": "COLUMN_REF", "type": "COLUMN_REF", "alias": alias, "column_names": list(parts)}
+
+
+def table_ref(name: str, alias: str) -> Tree:
+    return {"type": "BASE_TABLE", "table_name": name, "qualified_name": {"path": [name]}, "alias": alias}
+
+
+def renamed_call(call: Tree, name: str) -> Tree:
+    return call | {"function_name": name, "qualified_name": {"path": [name]}}
+
+
+def operation(operator: str, *operands: Tree) -> Tree:
+    call = {
+        "class": "FUNCTION",
+        "type": "FUNCTION",
+        "is_operator": True,
+        "arguments": [{"expression": operand} for operand in operands],
+        "order_bys": {"type": "ORDER_MODIFIER", "orders": []},
+    }
+    return renamed_call(call, operator)
+
+
+def star() -> Tree:
+    return {"class": "STAR", "type": "STAR", "alias": ""}
+
+
+def select(items: list[Tree], source: Tree | None = None) -> Tree:
+    return {
+        "type": "SELECT_NODE",
+        "cte_map": {"map": []},
+        "modifiers": [],
+        "select_list": items,
+        "from_table": source or {"type": "EMPTY"},
+        "where_clause": None,
+        "group_expressions": [],
+        "having": None,
+        "qualify": None,
+        "aggregate_handling": "STANDARD_HANDLING",
+    }

@@ -1,0 +1,24 @@
+"""What writing to a model's table did."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ondatra_sched.warehouse.changes import Change
+from ondatra_sched.warehouse.fingerprint import Fingerprint
+from ondatra_sched.warehouse.session import Column
+
+
+@dataclass
+class WriteResult:
+    columns: Sequence[Column]  # of the table, now
+    fingerprint: Fingerprint  # of the table, now
+    inserted: int
+    deleted: int
+    change: Change | None = None  # from the table as it was; None if unknown, or if the columns changed
+    notes: list[str] = field(default_factory=list)  # for the user, such as a column that was added
+    stages: list[int] = field(default_factory=list)  # the rows of each
+    staged_for: int = 0  # the rows of its largest input when they were chosen
+
+    def after(self, change: Change) -> "WriteResult":
+        total = self.fingerprint.plus(change.fingerprint)
+        return WriteResult(self.columns, total, change.inserted, change.deleted, change)

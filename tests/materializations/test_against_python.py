@@ -1,0 +1,98 @@
+"""Each kind against a plain Python model of it, over random ticks."""
+
+import random
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from ondatra_sched.pipeline.materializations.batch import Batch
+from ondatra_sched.pipeline.materializations.history import keep_history
+from ondatra_sched.warehouse.changes import net
+from ondatra_sched.warehouse.fingerprint import fingerprint
+from ondatra_sched.warehouse.session import Column, Session
+
+COLUMNS = [Column("id", "INTEGER"), Column("v", "VARCHAR"), Column("n", "DOUBLE")]
+START = datetime(2024, 1, 1, tzinfo=UTC)
+
+
+def append(held, rows, now):
+    return held + list((Counter(rows) - Counter(held)).elements())
+
+
+def append_all(held, rows, now):
+    return held + rows
+
+
+def append_by_key(held, rows, now):
+    return list({row[0]: row for row in rows + held}.values())
+
+
+def merge(held, rows, now):
+    return list({row[0]: row for row in held + rows}.values())
+
+
+def scd2(held, rows, now):
+    latest = set(merge([], rows, now))
+    current = {row[:3] for row in held if row[5]}
+    kept = [(*row[:4], now, False) if row[5] and row[:3] not in latest else row for row in held]
+    return kept + [(*row, now, None, True) for row in latest - current]
+
+
+def next_rows(chance, rows, unique):
+    rows = [row for row in rows if chance.random() < 0.8]
+    for _ in range(chance.randrange(1, 4)):
+        rows.append((chance.randrange(6), chance.choice(["a", "A", None]), chance.choice([0.5, None])))
+    return merge([], rows, None) if unique else rows
+
+
+@pytest.mark.parametrize(
+    ("kind", "key", "fetched", "model"),
+    [
+        ("append", (), False, append),
+        ("append", (), True, append_all),
+        *(
+            (kind, ("id",), fetched, model)
+            for kind, model in (("append", append_by_key), ("merge", merge), ("scd2", scd2))
+            for fetched in (False, True)
+        ),
+    ],
+)
+def test_table_change_and_fingerprint_follow_the_model(kind, key, fetched, model):
+    chance = random.Random(f"{kind}{key}{fetched}")
+    rows, expected, written, memory, previous = [], [], None, {}, None
+    with Session() as session:
+        for number in range(40):
+            now = START + timedelta(hours=number)
+            rows = next_rows(chance, rows, unique=key and not fetched)
+            values = repr(rows)[1:-1].replace("None", "NULL")
+            source, count = session.scratch(
+                f"SELECT id, v::VARCHAR AS v, n::DOUBLE AS n FROM (VALUES {values}) AS t(id, v, n)"
+            )
+            known = previous and not fetched and chance.random() < 0.8
+            change = net(session, COLUMNS, [f"FROM {source}"], [f"FROM {previous}"]) if known else None
+            incoming = Batch(
+                *("kept", "kept", kind, key, source, COLUMNS, count, change),
+                *(written, written and kind, key, False, False, fetched, now, memory),
+            )
+            with session.transaction():
+                written = keep_history(session, incoming)
+            before, expected, previous = Counter(expected), model(expected, rows, now), source
+            assert Counter(session.rows("FROM kept")) == Counter(expected)
+            assert written.fingerprint == fingerprint(session, "kept", written.columns)
+            if number:
+                assert Counter(session.rows(written.change.rows(1))) == Counter(expected) - before
+                assert Counter(session.rows(written.change.rows(-1))) == before - Counter(expected)
+
+
+def test_versions_stay_in_order_when_the_clock_goes_back():
+    written, memory = None, {}
+    with Session() as session:
+        for hours in (0, -1):
+            source = f"(SELECT 1 AS id, '{hours}' AS v)"
+            incoming = Batch(
+                *("kept", "kept", "scd2", ("id",), source, COLUMNS[:2], 1, None, written, written and "scd2"),
+                *(("id",), False, False, False, START + timedelta(hours=hours), memory),
+            )
+            written = keep_history(session, incoming)
+        assert session.rows("SELECT v FROM kept ORDER BY valid_from") == [("0",), ("-1",)]
