@@ -1,15 +1,15 @@
 """Writes a query's rows to a file, atomically."""
 
-import os
 import re
 
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.atomic import Replacing
+from ondatra_sched.project.export_formats import format_of as format_of
 from ondatra_sched.sql.quoting import identifier, literal
 from ondatra_sched.warehouse.fingerprint import FLOATS, is_plain
 from ondatra_sched.warehouse.session import Column, Session
 
-FORMATS = {
+_COPY_OPTIONS = {
     ".csv": "FORMAT csv, HEADER",
     ".parquet": "FORMAT parquet",
     ".json": "FORMAT json, ARRAY true",
@@ -25,28 +25,25 @@ _HUGE_INTEGER = r"""("[^"]*"|'[^']*')|\bU?HUGEINT(?=[,)[]|$)"""
 
 
 def as_text_cell(text: str) -> str:
-    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
     return f"'{text}" if re.match(_FORMULA, text) and not re.fullmatch(_NUMBER, text) else text
 
 
-def format_of(path: str) -> str:
-    ending = os.path.splitext(path)[1].lower()
-    if ending not in FORMATS:
-        raise OndatraError(f"Cannot write {path}: the format is unknown.", f"End it in {', '.join(FORMATS)}.")
-    return ending
-
-
-def export(session: Session, query: str, path: str) -> int:
-    """Returns the number of rows."""
-    ending = format_of(path)
-    spell, source = {".csv": _cell, ".parquet": _unrounded}.get(ending, _member), f"FROM ({query}\n)"
-    query = f"SELECT {', '.join(map(spell, session.columns(source)))} {source}"
+def export(session: Session, query: str, path: str, shown: str = "") -> int:
+    """Write the rows to a local file, which errors call `shown`, and return their number."""
+    suffix, source, shown = format_of(path), f"FROM ({query}\n)", shown or path
     try:
         with Replacing(path) as draft:
-            return int(session.value(f"COPY ({query}) TO {literal(draft)} ({FORMATS[ending]})"))
+            if suffix == ".xlsx":
+                from ondatra_sched.warehouse.workbook import write_workbook
+
+                return write_workbook(session, source, draft, shown)
+            spell = {".csv": _cell, ".parquet": _unrounded}.get(suffix, _member)
+            query = f"SELECT {', '.join(map(spell, session.columns(source)))} {source}"
+            return int(session.value(f"COPY ({query}) TO {literal(draft)} ({_COPY_OPTIONS[suffix]})"))
     except OSError as error:
         raise OndatraError(
-            f"Cannot write {path}: {error.strerror}.",
+            f"Cannot write {shown}: {error.strerror}.",
             "Check the folder, and close programs that hold the file.",
         ) from error
 
@@ -61,7 +58,7 @@ def _cell(column: Column) -> str:
 
 
 def _member(column: Column) -> str:
-    """DuckDB would write NaN and Infinity bare, which is not JSON."""
+    """Quote NaN and Infinity, which DuckDB would write bare although that is not JSON."""
     name = identifier(column.name)
     if column.type not in FLOATS:
         return name
@@ -70,7 +67,7 @@ def _member(column: Column) -> str:
 
 
 def _unrounded(column: Column) -> str:
-    """DuckDB would save a HUGEINT, which any sum of integers is, as a DOUBLE."""
+    """Cast a HUGEINT, which any sum of integers is, since DuckDB would save it as a DOUBLE."""
     name = identifier(column.name)
     kind = re.sub(_HUGE_INTEGER, lambda found: found[1] or "DECIMAL(38,0)", column.type)
     return name if kind == column.type else f"CAST({name} AS {kind}) AS {name}"
