@@ -1,27 +1,20 @@
-"""Jobs on PostgreSQL. Results are taken row by row as the server's own text, so nothing is rounded."""
+"""Runs jobs on PostgreSQL. Results are taken row by row as the server's text, so nothing is rounded."""
 
-import os
-import re
 import select
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from itertools import chain, islice
-from typing import Any
 
-import psycopg
 from psycopg import pq
 from psycopg.adapt import PyFormat, Transformer
-from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq.abc import PGresult
 from psycopg.types.numeric import Int4
 
+from ondatra_sched.connections.postgres import PostgresConnection, PostgresServer
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.jobs import postgres_sql
 from ondatra_sched.jobs.script import NO_TRANSACTION_HINT, SHOWN_ROWS, Result, Statement, StatementError
-from ondatra_sched.project.environment import Environment
-from ondatra_sched.project.settings import Connection
 
-CONNECT_SECONDS = 10
 _CHECK_SECONDS = 2
 _SYNTAX_ERROR = b"42601"
 _NEEDS_NO_TRANSACTION = (b"25001", b"2D000")
@@ -32,60 +25,45 @@ TextRow = list[str | None]
 
 
 class Postgres:
-    _connection: psycopg.Connection[Any]
+    _connection: PostgresConnection
 
-    def __init__(self, connection: Connection, environment: Environment) -> None:
-        self._name = connection.name
-        self._where = connection.where
-        self._options = _parse_url(connection, environment.expand(connection.url, connection.where))
-        for key in ("password", "sslpassword"):
-            environment.hide(self._options.get(key, ""))
-        # libpq reads the process's environment alone, and a timer has only what .env gives.
-        self._variables = {name: value for name, value in environment.from_file.items() if name[:2] == "PG"}
-        user, host, port, name = (self._options.get(key, "") for key in ("user", "host", "port", "dbname"))
-        self.shown = f"{user and user + '@'}{host}{port and ':' + port}/{name}"
+    def __init__(self, server: PostgresServer) -> None:
+        self._server = server
 
     def split(self, sql: str) -> list[Statement]:
         return postgres_sql.split(sql)
 
     def check(self, statements: list[Statement], *, transaction: bool) -> None:
-        """The server parses each statement. One that is down now is no mistake in the job."""
+        """Has the server parse each statement. A server that is down now is no mistake in the job."""
         for statement in statements:
             if transaction and statement.verb == "VACUUM":
                 reason = "VACUUM cannot run inside a transaction block."
                 raise StatementError(reason, statement.line, NO_TRANSACTION_HINT)
-        try:
-            connection = self._connect(_CHECK_SECONDS)
-        except OndatraError:
-            return
-        with closing(connection), suppress(psycopg.Error):
-            connection.execute("SET lock_timeout = 100")
+        refusal = None
+        with suppress(OndatraError), self._server.connect(_CHECK_SECONDS) as connection:
             for statement in statements:
+                # A pooler gives the connection to others between transactions, so the setting is local.
+                connection.execute("BEGIN; SET LOCAL lock_timeout = 100")
                 result = connection.pgconn.prepare(b"", statement.text.encode())
+                connection.execute("ROLLBACK")
                 if result.error_field(_FIELD.SQLSTATE) == _SYNTAX_ERROR:
-                    raise _refusal(result, statement)
-
-    def test(self, note: Callable[[str], None]) -> str:
-        with closing(self._connect(CONNECT_SECONDS)) as connection:
-            return f"PostgreSQL {connection.info.parameter_status('server_version')}"
+                    refusal = _refusal(result, statement)
+                    break
+        if refusal:
+            raise refusal
 
     @contextmanager
     def opened(self, note: Callable[[str], None], *, transaction: bool) -> Iterator[None]:
-        with closing(self._connect(CONNECT_SECONDS)) as self._connection:
+        with self._server.connect() as self._connection:
             connection = self._connection
             connection.add_notice_handler(lambda said: note(f"{said.severity}: {said.message_primary}"))
-            try:
-                connection.execute("SET DateStyle = ISO; BEGIN" if transaction else "SET DateStyle = ISO")
-                yield
-                if transaction:
-                    connection.execute("COMMIT")
-            except psycopg.Error as error:
-                raise OndatraError(f"Connection {self._name}: {str(error).strip()}") from None
-            finally:
-                # Closing rolls back, but the server would first run its statement to the end.
-                if connection.pgconn.transaction_status == pq.TransactionStatus.ACTIVE:
-                    with suppress(psycopg.Error):
-                        connection.cancel_safe(timeout=3)
+            if transaction:
+                connection.execute("BEGIN; SET LOCAL DateStyle = ISO")
+            elif not (connection.info.parameter_status("DateStyle") or "").startswith("ISO"):
+                connection.execute("SET DateStyle = ISO")  # poolers keep this one setting for each client
+            yield
+            if transaction:
+                connection.execute("COMMIT")
 
     def execute(self, statement: Statement, args: Sequence[object], output: str) -> Result:
         self._send(statement.text, [args[number - 1] for number in statement.parameters])
@@ -103,26 +81,6 @@ class Postgres:
 
         types = [first.ftype(index) for index in range(first.nfields)]
         return Result(save(columns, types, chain(first_rows, rows), output), columns, first_rows)
-
-    def _connect(self, seconds: int) -> psycopg.Connection[Any]:
-        added = {name: value for name, value in self._variables.items() if name not in os.environ}
-        os.environ.update(added)
-        options: dict[str, Any] = {"fallback_application_name": "ondatra-sched", **self._options}
-        if "PGCONNECT_TIMEOUT" not in os.environ:
-            options.setdefault("connect_timeout", seconds)
-        try:
-            return psycopg.connect(
-                autocommit=True, prepare_threshold=None, **{**options, "client_encoding": "utf8"}
-            )
-        except psycopg.Error as error:
-            reason = str(error).strip().partition("\n")[0]
-            raise OndatraError(
-                f"Cannot connect to {self._name} ({self.shown}): {reason}",
-                f"Check that the server is up, and the url at {self._where}.",
-            ) from None
-        finally:
-            for name in added:
-                del os.environ[name]
 
     def _send(self, text: str, values: list[object]) -> None:
         # A small number would go as smallint, and overflow where a literal does not.
@@ -155,21 +113,6 @@ def _text_rows(results: Iterator[PGresult], width: int) -> Iterator[TextRow]:
         if result.ntuples:
             values = [result.get_value(0, index) for index in range(width)]
             yield [None if value is None else value.decode() for value in values]
-
-
-def _parse_url(connection: Connection, url: str) -> dict[str, str]:
-    """libpq's own complaints quote the URL, password and all."""
-    try:
-        options = {key: str(value) for key, value in conninfo_to_dict(url).items()}
-    except (psycopg.Error, UnicodeError):
-        options = None
-    # With a bare @ or / in it, a piece of the password is taken for the host or the database.
-    if options is None or re.match(r"\w+://[^:@/]*:[^@/?]*[@/][^?]*@", url):
-        raise OndatraError(
-            f"{connection.where}: the url of connection {connection.name} is not valid.",
-            "Write postgresql://user:${PASSWORD}@host:5432/database, with the password in .env.",
-        )
-    return options
 
 
 def _refusal(result: PGresult, statement: Statement) -> StatementError:

@@ -1,7 +1,8 @@
-"""Splits PostgreSQL's SQL into statements, as psql does. Pure."""
+"""Splits PostgreSQL's SQL into statements, as psql does."""
 
 import re
 from collections.abc import Iterator
+from itertools import dropwhile
 
 from ondatra_sched.errors import nearest_hint
 from ondatra_sched.jobs.script import Statement, StatementError
@@ -19,6 +20,9 @@ _COMMANDS = """( abort alter analyse analyze begin call checkpoint close cluster
     deallocate declare delete discard do drop end execute explain fetch grant import insert listen load lock
     merge move notify prepare reassign refresh reindex release repack reset revoke rollback savepoint security
     select set show start table truncate unlisten update vacuum values wait with"""
+_WITH_PARAMETERS = "( call declare delete insert merge select table update values with"
+_EXPLAIN_OPTIONS = {"(", "ANALYSE", "ANALYZE", "VERBOSE"}
+_TABLE_OPTIONS = {"GLOBAL", "LOCAL", "TEMP", "TEMPORARY", "UNLOGGED"}
 
 
 def split(sql: str) -> list[Statement]:
@@ -33,7 +37,7 @@ def split(sql: str) -> list[Statement]:
 
 
 def _check_form(statement: Statement) -> None:
-    """What can be told with no server to ask."""
+    """Refuses the mistakes that can be found with no server to ask."""
     first = statement.words[0]
     if first == "\\":
         raise StatementError("a backslash command works only in psql.", statement.line, "Write it as SQL.")
@@ -43,6 +47,23 @@ def _check_form(statement: Statement) -> None:
     if first == "COPY" and {"STDIN", "STDOUT"} & set(statement.words):
         hint = "To save rows, write a SELECT and give the job an output."
         raise StatementError("a job has no STDIN or STDOUT to COPY with.", statement.line, hint)
+    if statement.parameters and not _takes_parameters(statement.words):
+        raise StatementError(
+            f"PostgreSQL takes no args in this {first} statement.",
+            statement.line,
+            "Write the value out, or keep it with SELECT set_config('job.name', $1::text, true) "
+            "and read it with current_setting('job.name').",
+        )
+
+
+def _takes_parameters(words: tuple[str, ...]) -> bool:
+    """Returns whether the server plans the statement as a query, which alone can have parameters."""
+    if words[0] == "EXPLAIN":
+        return _takes_parameters(tuple(dropwhile(_EXPLAIN_OPTIONS.__contains__, words[1:])) or ("(",))
+    if words[0] == "CREATE":
+        is_table = next(dropwhile(_TABLE_OPTIONS.__contains__, words[1:]), "") == "TABLE"
+        return is_table and "AS" in words and "EXECUTE" not in words
+    return words[0].lower() in _WITH_PARAMETERS.split()
 
 
 def _tokens(sql: str) -> Iterator[re.Match[str]]:
@@ -66,7 +87,7 @@ def _end_of_comment(sql: str, start: int) -> int:
 
 
 def _group(sql: str) -> Iterator[tuple[list[re.Match[str]], list[str]]]:
-    """A semicolon ends nothing within brackets, or within a routine's BEGIN ATOMIC ... END."""
+    """Yields each statement's tokens. A semicolon ends nothing in brackets or in BEGIN ATOMIC ... END."""
     tokens: list[re.Match[str]] = []
     words: list[str] = []
     brackets = blocks = 0
@@ -93,7 +114,7 @@ def _group(sql: str) -> Iterator[tuple[list[re.Match[str]], list[str]]]:
 
 
 def _statement(sql: str, tokens: list[re.Match[str]], words: list[str], line: int) -> Statement:
-    """The server wants a statement's parameters numbered from 1, with no gap."""
+    """Returns the statement with its parameters numbered from 1 with no gap, as the server wants them."""
     is_routine = words[0] == "CREATE" and {"FUNCTION", "PROCEDURE"} & set(words[1:4])
     uses = [] if is_routine or words[0] == "PREPARE" else [token for token in tokens if token["parameter"]]
     numbers = sorted({int(token["parameter"]) for token in uses})

@@ -6,8 +6,9 @@ import pytest
 
 from ondatra_sched import OndatraError
 from ondatra_sched.jobs.postgres_sql import split
-from tests.jobs.writing import PASSWORD, PURGES, add_job, check, log_of, run_job
+from tests.jobs.writing import PURGES, add_job, check, log_of, run_job
 from tests.runs.ticks import kept_bytes, printed, start_running, statuses, tick_timing_out, until
+from tests.servers import PASSWORD
 
 SLEEPERS = "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND datname = current_database()"
 
@@ -107,6 +108,54 @@ def test_the_server_checks_the_syntax_and_runs_nothing(project, postgres):
     project.write("jobs/report.sql", "SELECT 1;\nSELECT *\nFROM WHERE")
     with pytest.raises(OndatraError, match=r"^jobs/report\.sql:3: syntax error"):
         check(project)
+
+
+@pytest.mark.parametrize("transaction", [True, False])
+def test_nothing_stays_on_a_pooled_connection(project, postgres, pgbouncer, transaction):
+    name = postgres.info.dbname
+    postgres.execute(f"ALTER DATABASE {name} SET DateStyle = German")
+    state = """SELECT pg_backend_pid(), current_setting('lock_timeout'), current_setting('DateStyle'),
+        (SELECT count(*) FROM pg_prepared_statements)"""
+    before = pgbouncer.execute(state, database=name)
+    project.write("ondatra.toml", f'[connections.pg]\nurl = "{pgbouncer.url(name)}"\n')
+    sql = "SELECT * FROM sales; SELECT DATE '2027-01-02' AS day"
+    assert run_job(project, sql, connection="pg", output="a.csv", transaction=transaction)["error"] is None
+    check(project)
+    assert (project.root / "a.csv").read_text() == "day\n2027-01-02\n"
+    assert pgbouncer.execute(state, database=name) == before
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SET statement_timeout = $1",
+        "CREATE MATERIALIZED VIEW v AS SELECT * FROM sales WHERE year = $1",
+        "CREATE VIEW v AS SELECT * FROM sales WHERE year = $1",
+        "CREATE TABLE t (n int DEFAULT $1)",
+        "CREATE INDEX ON sales (year) WHERE year > $1",
+        "ALTER TABLE sales ALTER year SET DEFAULT $1",
+        "COPY (SELECT $1) TO '/dev/null'",
+        "EXECUTE kept($1)",
+        "EXPLAIN ANALYZE EXECUTE kept($1)",
+        "CREATE TEMP TABLE t AS SELECT * FROM sales WHERE year = $1",
+        "EXPLAIN (ANALYZE) SELECT $1",
+        "DECLARE c CURSOR FOR SELECT $1",
+        "WITH old AS (SELECT $1 AS year) DELETE FROM sales USING old",
+        "(SELECT $1)",
+        "CALL take($1)",
+    ],
+)
+def test_args_are_refused_at_once_wherever_the_server_would_refuse_them(project, postgres, sql):
+    postgres.execute("PREPARE kept(int) AS SELECT $1; CREATE PROCEDURE take(int) LANGUAGE sql AS ''")
+    postgres.execute("BEGIN")
+    refused = postgres.pgconn.exec_params(sql.encode(), [b"2027"], [23]).error_message
+    postgres.execute("ROLLBACK")
+    add_job(project, sql, connection="pg", args=[2027])
+    if refused:
+        with pytest.raises(OndatraError, match=r"^jobs/report\.sql:1: PostgreSQL takes no args"):
+            check(project)
+    else:
+        assert len(check(project)) == 1
 
 
 def test_connections_tests_each_and_shows_no_password(project, postgres):
