@@ -6,6 +6,7 @@ import pytest
 
 from ondatra_sched.runs.snapshot import Watch
 from ondatra_sched.sources.files.listing import list_files
+from ondatra_sched.sources.files.patterns import would_read
 from ondatra_sched.sources.scan import Scan
 
 FILES = """d/a.csv d/B.csv d/.h.csv d/é.csv d/x[1].csv d/y.csv/q.csv
@@ -87,3 +88,20 @@ def test_only_names_matter_to_the_glob_function(source, project):
 def test_a_pattern_that_matches_nothing_is_named(source):
     assert "no file b.csv" in source.failure(source.load({"a.csv": "a\n1\n"}, "FROM 'b.csv'"))
     assert "No file matches b/*.csv" in source.failure(source.load({}, "FROM read_csv(['a.csv', 'b/*.csv'])"))
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    ["d/*.csv", "d/**/*.csv", "d/**", "**/e.csv", "d/*/*.csv", "./d//a*", "d/x[1].csv", "d/s", "{root}/o/*"],
+)
+def test_a_path_matches_a_pattern_exactly_when_it_would_be_listed(listed, project, pattern):
+    pattern = pattern.format(root=project.root)
+    found = {os.path.abspath(path) for path in listed(pattern)}
+    for path in FILES.split():
+        assert would_read("read_csv", pattern, path) == (os.path.abspath(path) in found), path
+
+
+def test_the_files_that_editors_leave_beside_a_file_are_passed_over(source):
+    junk = dict.fromkeys(["d/._a.csv", "d/~$a.csv", "d/.~lock.a.csv#"], b"\0\5\x16\7\xff")
+    source.load({"d/a.csv": "n\n1\n", **junk}, "FROM read_csv('d/*')")
+    assert source.rows == [(1,)]

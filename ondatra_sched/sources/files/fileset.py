@@ -13,8 +13,9 @@ from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.stamps import stamp
 from ondatra_sched.runs.snapshot import Watch
 from ondatra_sched.sources.files.formats import is_by_line, reader_for
-from ondatra_sched.sources.files.listing import Listing, is_glob, matches
+from ondatra_sched.sources.files.listing import Listing, matches
 from ondatra_sched.sources.files.options import Options
+from ondatra_sched.sources.files.patterns import is_glob
 from ondatra_sched.sources.files.pieces import Copies, Piece
 from ondatra_sched.sources.files.provenance import Provenance
 from ondatra_sched.sources.files.reader import Reader
