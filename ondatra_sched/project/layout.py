@@ -26,8 +26,10 @@ class Layout:
 
     def database(self, setting: "str | None") -> str:
         """The warehouse's path, given the `database` setting."""
-        base = self.state_dir if self.read_only else self.root
-        return os.path.normpath(os.path.join(base, os.path.expanduser(setting or "warehouse.duckdb")))
+        name = os.path.expanduser(setting or "warehouse.duckdb")
+        # A project that was built where it lies never gets a second warehouse, which nobody would read.
+        is_elsewhere = self.read_only and not os.path.exists(os.path.join(self.root, name))
+        return os.path.normpath(os.path.join(self.state_dir if is_elsewhere else self.root, name))
 
     def make_state_dir(self) -> None:
         ignore_file = self.state_file(".gitignore")

@@ -8,6 +8,11 @@ from ondatra_sched.project.layout import SETTINGS_FILE, Layout
 PIPELINE = "pipeline"
 DEFAULT_TIMEOUT = 6 * 3600.0
 
+# When a tick takes up the project's files as a new release.
+ON_COMMIT = "commit"
+ON_SAVE = "save"
+ON_RUN = "run"
+
 
 class Policy:
     """How a job's runs are treated when the OS starts them. `timeout` is in seconds."""
@@ -21,24 +26,39 @@ class Policy:
 class Alerts:
     """As written, with `${NAME}` not yet filled in."""
 
-    def __init__(self, command: "tuple[str, ...]" = (), webhook: str = "") -> None:
+    def __init__(
+        self, command: "tuple[str, ...]" = (), webhook: str = "", notify: "tuple[str, ...]" = ()
+    ) -> None:
         self.command = command
         self.webhook = webhook
+        self.notify = notify
+
+
+class Kubernetes:
+    """Where the Kubernetes backend runs the project. The last three may be empty."""
+
+    def __init__(self, image: str, claim: str, secret: str, namespace: str, context: str) -> None:
+        self.image = image
+        self.claim = claim
+        self.secret = secret
+        self.namespace = namespace
+        self.context = context
 
 
 class Connection:
-    """It has a `url` (PostgreSQL) or a `path` (DuckDB), as written."""
+    """It has a `url` or a `path` (DuckDB), as written. `every` is in seconds, or 0 for every tick."""
 
-    def __init__(self, name: str, line: int, url: str = "", path: str = "") -> None:
+    def __init__(self, name: str, line: int, url: str = "", path: str = "", every: float = 0) -> None:
         self.name = name
         self.line = line
         self.url = url
         self.path = path
+        self.every = every
         self.where = f"{SETTINGS_FILE}:{line}"
 
 
 class Job:
-    """A named SQL job. It has a `script` or `sql`; with no `connection` it runs on the warehouse."""
+    """A named job. It has a `script`, `sql` or `command`. SQL with no `connection` runs on the warehouse."""
 
     def __init__(
         self,
@@ -54,6 +74,9 @@ class Job:
         output: str,
         transaction: bool,
         policy: Policy,
+        timezone: str = "",
+        command: "tuple[str, ...]" = (),
+        send: "tuple[str, ...]" = (),
     ) -> None:
         self.name = name
         self.line = line
@@ -66,6 +89,9 @@ class Job:
         self.output = output
         self.transaction = transaction
         self.policy = policy
+        self.timezone = timezone  # its own, or else the project's
+        self.command = command
+        self.send = send
 
     def where(self, key: str = "") -> str:
         """`ondatra.toml:12`, for the job or for one of its keys."""
@@ -78,6 +104,10 @@ class Settings:
     def __init__(self, layout: Layout, database: "str | None" = None) -> None:
         self.layout = layout
         self.database = layout.database(database)
+        self.database_variables: list[str] = []  # those that the path was made from
+        self.timezone = ""
+        self.deploy = ""  # empty leaves it to whether git tracks the models
+        self.kubernetes: Kubernetes | None = None
         self.policy = Policy()
         self.alerts = Alerts()
         self.connections: dict[str, Connection] = {}

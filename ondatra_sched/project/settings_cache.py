@@ -1,4 +1,4 @@
-"""The little that an idle tick needs of `ondatra.toml`, kept so that it need not parse it. No secrets."""
+"""The little that an idle tick needs of `ondatra.toml`, kept so that it need not parse it."""
 
 import marshal
 import os
@@ -20,17 +20,28 @@ def idle_settings(layout: Layout, *, check_jobs: bool) -> "tuple[str, bool]":
     path = layout.state_file("settings")
     try:
         with open(path, "rb") as file:
-            kept_key, jobs_checked, database, same_database, has_heartbeat = marshal.loads(file.read())
+            kept_key, jobs_checked, database, twin, has_heartbeat, variables = marshal.loads(file.read())
         # Damage to the path must not make a stray warehouse, so it is kept twice.
-        if kept_key == key and jobs_checked >= check_jobs and os.fsencode(database) == same_database:
+        is_current = kept_key == key and variables == _now(layout, variables)
+        if is_current and jobs_checked >= check_jobs and os.fsencode(database) == twin:
             return database, has_heartbeat
     except (OSError, EOFError, ValueError, TypeError):
         pass
+    dotenv = stamp(layout.env_file)
     settings = load_settings(layout, None if check_jobs else PIPELINE)
     database, has_heartbeat = settings.database, bool(settings.policy.heartbeat)
-    if taken and is_trusted(taken, now_ns):
-        _keep(path, marshal.dumps((key, check_jobs, database, os.fsencode(database), has_heartbeat)))
+    variables = _now(layout, dict.fromkeys(settings.database_variables))
+    is_steady = not (variables and dotenv) or (dotenv == variables[""] and is_trusted(dotenv, now_ns))
+    if taken and is_trusted(taken, now_ns) and is_steady:
+        kept = (key, check_jobs, database, os.fsencode(database), has_heartbeat, variables)
+        _keep(path, marshal.dumps(kept))
     return database, has_heartbeat
+
+
+def _now(layout: Layout, variables: "dict[str, object]") -> "dict[str, object]":
+    """Return the present values of the variables, and the stamp of `.env` under an empty name."""
+    values = {name: os.environ.get(name) for name in variables}
+    return {**values, "": stamp(layout.env_file)} if values else {}
 
 
 def _keep(path: str, content: bytes) -> None:
@@ -39,4 +50,4 @@ def _keep(path: str, content: bytes) -> None:
     from ondatra_sched.project.atomic import write_atomically
 
     with suppress(OSError):
-        write_atomically(path, content, durable=False)
+        write_atomically(path, content, durable=False, private=True)

@@ -38,6 +38,8 @@ def open_warehouse(database: str, *, write: bool, note: Callable[[str], None]) -
         raise OndatraError(f"There is no warehouse at {database} yet.", "Build it with `ondatrasql run`.")
     try:
         os.makedirs(os.path.dirname(database), exist_ok=True)
+        if write and not os.access(os.path.dirname(database), os.W_OK):
+            raise PermissionError(0, "its folder is read-only")
         warehouse = _wait_for(database, write, note)
     except OSError as error:
         raise OndatraError(
@@ -70,7 +72,10 @@ def _wait_for(database: str, write: bool, note: Callable[[str], None]) -> Wareho
             )
         if waited > _READER_GRACE_SECONDS:
             if write and os.name == "posix" and (found_as := _leave_readers_behind(database)):
-                note(f"{holder} has the warehouse open read-only: it must reconnect to see new rows")
+                note(
+                    f"{holder} has the warehouse open read-only: it must reconnect to see new rows "
+                    "(close, then connect again)"
+                )
                 continue
             if not said:
                 note(f"waiting for {holder} to close the warehouse")
@@ -121,7 +126,8 @@ def _leave_readers_behind(database: str) -> tuple[object, object] | None:
                 shutil.copyfileobj(source, target, 1 << 22)
                 target.flush()
                 os.fsync(target.fileno())
-            shutil.copymode(path, copy)
+            shutil.copystat(path, copy)  # with its extended attributes, which hold an ACL
+            os.utime(copy)
             with suppress(PermissionError):
                 shutil.chown(copy, os.stat(path).st_uid, os.stat(path).st_gid)
             os.replace(copy, path)
@@ -134,6 +140,11 @@ def _leave_readers_behind(database: str) -> tuple[object, object] | None:
 def _unopened(database: str, error: QueryError) -> OndatraError:
     if error.kind == "ConnectionException":
         return OndatraError(f"This process already has {database} open.", "Close that connection first.")
+    if "WAL" in error.message and os.path.exists(f"{database}.wal"):
+        return OndatraError(
+            f"Cannot open {database} with the log {database}.wal: {error.message}",
+            "If the warehouse was restored from a backup, that log is left from the old one: move it away.",
+        )
     return OndatraError(
         f"Cannot open {database}: {error.message}",
         "If it is damaged, restore it from a backup, or move it away to build afresh.",

@@ -58,7 +58,7 @@ def test_lines_are_found_past_text_that_looks_like_keys(project):
         (JOB.replace(".a", ".Pipeline"), 1, "reserved"),
         (JOB + JOB.replace(".a", ".A"), 4, "only in case"),
         ("[[jobs]]\nname = 1", 1, "must be a table"),
-        ('[connections.a]\nurl = "mysql://u:s3cr3t@h"', 2, "postgresql://"),
+        ('[connections.a]\nurl = "oracle://u:s3cr3t@h"', 2, "postgresql://"),
         ("[connections.a]", 1, "no url or path"),
     ],
 )

@@ -99,6 +99,10 @@ def _check_directives(model: Model) -> None:
         raise OndatraError(
             f"{model.path}: @every is for Python sources.", "A query runs when its inputs change."
         )
+    if model.directives.reads and not model.is_python:
+        raise OndatraError(
+            f"{model.path}: @reads is for Python sources.", "A query reads what it names in FROM."
+        )
     for path in model.directives.exports:
         from ondatra_sched.warehouse.export import format_of
 
