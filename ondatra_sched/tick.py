@@ -7,10 +7,9 @@ from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.layout import is_root
 from ondatra_sched.project.settings import DEFAULT_TIMEOUT, PIPELINE, Settings
 from ondatra_sched.runner import Runner
-from ondatra_sched.runs.history_file import INTERRUPTED, KILLED, OK, QUEUED, SKIPPED
+from ondatra_sched.runs.history_file import INTERRUPTED, KILLED, OK, QUEUED
 from ondatra_sched.runs.outcome import Outcome, Start
 from ondatra_sched.runs.queue import Queue
-from ondatra_sched.runs.recording import Recording
 from ondatra_sched.runs.sink import Sink
 from ondatra_sched.runs.transcript import duration
 from ondatra_sched.schedule.firing import Firing
@@ -47,8 +46,7 @@ class Tick(Runner):
             self.transcript.note("the queued run has served this trigger too")
             return 0
         if firing.is_extra():
-            Recording(self.history, self.new_start()).end(Outcome(SKIPPED))
-            self.transcript.note("dropped a firing on a day that is not in the schedule")
+            self.transcript.note("dropped a firing that is not a slot of the schedule")
             return 0
         with self._queue:  # kept between runs, so that a follow-up folds into any process that waits
             while self._queue.join():
