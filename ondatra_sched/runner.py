@@ -9,6 +9,7 @@ import time
 from ondatra_sched import TYPE_CHECKING
 from ondatra_sched.errors import WRONG_USAGE, OndatraError
 from ondatra_sched.project.layout import Layout
+from ondatra_sched.project.secrets import secrets_of
 from ondatra_sched.project.settings import PIPELINE, Settings, load_settings
 from ondatra_sched.project.settings_cache import idle_settings
 from ondatra_sched.runs.history_file import FAILED, MANUAL
@@ -131,7 +132,7 @@ class Runner:
         return Recording(self.history, self.start)
 
     def _close(self, recording: Recording, outcome: Outcome) -> Outcome:
-        outcome.at = time.time()
+        outcome.redact(secrets_of(self.layout)).at = time.time()
         self.alert_pending |= recording.end(outcome)
         self.transcript.close(self.start, outcome)
         return outcome
@@ -147,6 +148,7 @@ class Runner:
         return Outcome.of_models(found[0])
 
     def _supervise(self, recording: Recording) -> Outcome:
+        from ondatra_sched.project.environment import Environment
         from ondatra_sched.runs.supervision import Supervisor
         from ondatra_sched.warehouse.interrupting import interrupt_queries
 
@@ -162,11 +164,11 @@ class Runner:
                     self.exit_now(outcome.exit_code)
 
         settings = self.settings()
+        Environment(self.layout, strict=False)  # so that the secrets are known before anything is printed
         self.alert_pending = True
         if self.exit_now:
             self._sink.leave_descriptors()
         supervisor = Supervisor(
-            self.layout,
             self.transcript,
             self.timeout(settings),
             interrupt_queries,
@@ -199,4 +201,4 @@ class Runner:
         with reading_turn(self.layout, self.transcript.note):
             outcome = self._work(self.settings())
         self.transcript.line("dry run: nothing was changed")
-        return outcome
+        return outcome.redact(secrets_of(self.layout))

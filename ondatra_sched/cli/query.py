@@ -57,7 +57,7 @@ def ask(
             ):
                 return answer_in(session)
         except QueryError as error:
-            raise OndatraError(environment.redact(error.message), _hint(error, database)) from None
+            raise OndatraError(error.message, _hint(error, database)) from None
 
     try:
         database = load_settings(layout, PIPELINE).database

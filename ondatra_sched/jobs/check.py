@@ -30,7 +30,7 @@ def check_job(settings: Settings, job: Job) -> list[Statement]:
 
 @contextmanager
 def prepared(settings: Settings, job: Job) -> Iterator[Prepared]:
-    """An error from inside gets its file and line, and loses its secrets."""
+    """Read the job. An error from inside gets its file and line."""
     environment = Environment(settings.layout)
     script = Script(settings, job)
     try:
@@ -40,6 +40,4 @@ def prepared(settings: Settings, job: Job) -> Iterator[Prepared]:
         yield Prepared(script, database, statements, output_path(settings, job, datetime.now()), environment)
     except OndatraError as error:
         place = f"{script.where(error.line)}: " if isinstance(error, StatementError) else ""
-        raise OndatraError(
-            place + environment.redact(error.message), environment.redact(error.hint)
-        ) from None
+        raise OndatraError(place + error.message, error.hint) from None

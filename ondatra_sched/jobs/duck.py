@@ -27,7 +27,7 @@ class Duck:
         self._path = path
         self._is_warehouse = path == settings.database
         self._environment = environment
-        self.shown = environment.redact(settings.layout.relative(path))
+        self.shown = settings.layout.relative(path)
 
     def split(self, sql: str) -> list[Statement]:
         data = sql.encode()

@@ -1,7 +1,6 @@
 """Runs a named job's statements, and tells what each did."""
 
 import time
-from collections.abc import Callable
 
 from ondatra_sched.jobs.check import check_job, prepared
 from ondatra_sched.jobs.connections import Database
@@ -20,15 +19,13 @@ _MOST_COLUMNS = 20
 def run_job(settings: Settings, job: Job, transcript: Transcript) -> Outcome:
     """Call it holding the job's turn. The output is in place before any commit, so no row is lost."""
     done = []
-    with prepared(settings, job) as (script, database, statements, output, environment):
+    with prepared(settings, job) as (script, database, statements, output, _):
         if len(statements) > 1 and not job.transaction:  # a late mistake could not be rolled back
             database.check(statements, transaction=False)
         last_result = next((s for s in reversed(statements) if s.gives_rows), None) if output else None
         with (
             Draft(output, job.name) as draft,
-            database.opened(
-                lambda text: transcript.note(environment.redact(text)), transaction=job.transaction
-            ),
+            database.opened(transcript.note, transaction=job.transaction),
         ):
             is_begun = False
             for statement in statements:
@@ -43,7 +40,7 @@ def run_job(settings: Settings, job: Job, transcript: Transcript) -> Outcome:
                 is_begun = statement.leaves_begun(is_begun)
                 seconds = time.monotonic() - began
                 rows = "ok" if result.rows is None else counted(result.rows, "row")
-                table = _table(result, environment.redact)
+                table = _table(result)
                 transcript.line(
                     "\n".join([f"{where}  {statement.verb}  {rows}  ({duration(seconds)})", *table])
                 )
@@ -85,13 +82,12 @@ def _save_at_once(database: Database, statement: Statement, job: Job, draft: Dra
     return result
 
 
-def _table(result: Result, redact: Callable[[str], str]) -> list[str]:
+def _table(result: Result) -> list[str]:
     if not result.first_rows:
         return []
 
     def cell(value: object) -> str:
-        # Redacted before it is cut, or half a secret would get through.
-        text = "NULL" if value is None else redact(str(value))
+        text = "NULL" if value is None else str(value)
         return shortened(text.replace("\n", "\\n"), _WIDEST_CELL)
 
     rows = [list(map(cell, row[:_MOST_COLUMNS])) for row in (result.columns, *result.first_rows)]

@@ -37,6 +37,5 @@ def _value(text: str | None) -> str:
     if text is None:
         return "NULL"
     if len(text) > _LONGEST_VALUE:
-        # Not its start: half a secret would get past redaction.
         return f"({len(text):,} characters)"
     return text if text and text.isprintable() and text == text.strip() and text != "NULL" else repr(text)

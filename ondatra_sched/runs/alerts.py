@@ -49,7 +49,7 @@ class Alerter:
             try:
                 delivery.ping(self._environment.expand(address, "heartbeat"), failed=outcome.status != OK)
             except OndatraError as error:
-                self._note(self._environment.redact(f"the heartbeat was not sent: {error.message}"))
+                self._note(f"the heartbeat was not sent: {error.message}")
 
     def _enqueue(self, database: Connection, job: str, failing: bool, details: str) -> list[Undelivered]:
         if self._channels or not failing:
@@ -74,7 +74,7 @@ class Alerter:
                 self._send(channel, details)
             except OndatraError as error:
                 trouble = f"the alert {channel} failed, and is tried again at the next run: {error.message}"
-                self._note(self._environment.redact(trouble))
+                self._note(trouble)
                 return
             self._note(f"alert sent by {channel}: {json.loads(details)['event']}")
             self._forget(number)

@@ -1,33 +1,35 @@
-"""Plain lines for a terminal or a log. On the idle path."""
+"""Prints plain lines to the terminal, without secrets. On the idle path."""
 
 import sys
 
 from ondatra_sched.errors import OndatraError
+from ondatra_sched.project.secrets import redact_for_terminal
 
 _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if chr(code) not in "\n\t"}
 
 
 def printable(text: str) -> str:
-    """Users' text with nothing left that a terminal would obey."""
+    """Return the text with nothing left that a terminal would obey."""
     return text.translate(_CONTROLS)
 
 
-def say(text: str) -> None:
-    print(printable(text), flush=True)
+def say(text: str, *, verbatim: bool = False) -> None:
+    """Print to stdout. Only the rows that a user has asked for are `verbatim`, with secrets left in."""
+    print(printable(text if verbatim else redact_for_terminal(text)), flush=True)
 
 
 def warn(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
+    print(printable(redact_for_terminal(text)), file=sys.stderr, flush=True)
 
 
 def print_json(value: object) -> None:
     import json
 
-    print(json.dumps(value, indent=2), flush=True)
+    print(json.dumps(redact_for_terminal(value), indent=2), flush=True)
 
 
 def print_error(error: OndatraError) -> int:
-    """The one place where an error becomes text and an exit code."""
+    """Print the error, and return its exit code."""
     warn(f"error: {error}")
     return error.exit_code
 

@@ -6,6 +6,7 @@ from ondatra_sched import TYPE_CHECKING
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.layout import Layout
 from ondatra_sched.runs.history_file import SCHEMA, Error, has_schema, history_path, is_damage, open_history
+from ondatra_sched.runs.log import make_private
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -53,6 +54,8 @@ class HistoryWriter:
             database.execute("PRAGMA journal_mode = PERSIST")  # keeps its room on the disk, too
             database.execute("BEGIN IMMEDIATE")
             if not has_schema(database):
+                path = history_path(self._layout)
+                make_private([path, path + "-journal"])
                 for statement in SCHEMA:
                     database.execute(statement)
             answer = edit(database)

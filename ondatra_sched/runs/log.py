@@ -27,12 +27,23 @@ def append_to_log(layout: Layout, job: str, text: str) -> None:
         if not os.path.exists(paths[0]):
             layout.make_state_dir()
             os.makedirs(os.path.dirname(paths[0]), exist_ok=True)
-        elif os.path.getsize(paths[0]) >= MAX_LOG_BYTES:
+        elif (found := os.stat(paths[0])).st_size >= MAX_LOG_BYTES:
             _rotate(paths)
-        with open(paths[0], "ab", buffering=0) as file:
+        elif found.st_mode & 0o004 and os.name == "posix":
+            make_private(paths)
+        with open(paths[0], "ab", 0, opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
             file.write(f"{dated(text)}\n".encode(errors="backslashreplace"))
     except OSError:
         pass
+
+
+def make_private(paths: "list[str]") -> None:
+    """Keep other users from those of the files that exist. They may hold rows and error messages."""
+    for path in paths:
+        try:  # noqa: SIM105 (contextlib is too slow to import here)
+            os.chmod(path, 0o600)
+        except OSError:
+            pass
 
 
 def _rotate(paths: "list[str]") -> None:

@@ -2,6 +2,7 @@
 
 import time
 
+from ondatra_sched.project.secrets import Secrets
 from ondatra_sched.runs import report
 from ondatra_sched.runs.history_file import FAILED, OK
 from ondatra_sched.runs.report import ModelResult
@@ -36,6 +37,13 @@ class Outcome:
         outcome = cls(FAILED, "\n".join(errors)) if errors else cls(OK)
         outcome.models = models
         return outcome
+
+    def redact(self, secrets: Secrets) -> "Outcome":
+        """Remove the secrets. The history, alerts and JSON are all made from the outcome after this."""
+        self.error, self.details = secrets.redact((self.error, self.details))
+        for model in self.models:
+            model.reason, model.warnings = secrets.redact((model.reason, model.warnings))
+        return self
 
     def is_idle(self) -> bool:
         return self.status == OK and not self.details and all(m.action == report.SKIP for m in self.models)

@@ -5,6 +5,7 @@ import os
 import sys
 
 from ondatra_sched import TYPE_CHECKING
+from ondatra_sched.project.secrets import redact_for_terminal
 from ondatra_sched.runs.log import dated
 
 if TYPE_CHECKING:
@@ -47,7 +48,7 @@ class PlainSink(Sink):
         self._write(text, self._stdout)
 
     def note(self, text: str) -> None:
-        self._write(text, self._stderr if self._shows_notes else None)
+        self._write(redact_for_terminal(text), self._stderr if self._shows_notes else None)
 
     def error(self, text: str) -> None:
         self._write(text, self._stderr)

@@ -11,6 +11,7 @@ import time
 from ondatra_sched import __version__
 from ondatra_sched.project.atomic import write_atomically
 from ondatra_sched.project.layout import Layout
+from ondatra_sched.project.secrets import secrets_of
 from ondatra_sched.project.stamps import Stamp, is_coarse, is_trusted, stamp, warehouse_stamps
 from ondatra_sched.runs.report import SKIP, ModelResult
 
@@ -67,6 +68,7 @@ class Watch:
         warehouse = warehouse_stamps(self._database)
         if not warehouse[0] or (is_coarse(warehouse[0]) and not is_trusted(warehouse[0], time.time_ns())):
             return forget(self._layout)
+        redact = secrets_of(self._layout).redact  # now, since an idle tick reads no secrets
         content = {
             "format": _FORMAT,
             "place": (self._layout.root, self._database),
@@ -76,8 +78,8 @@ class Watch:
             "variables": (self._variables, _values(self._variables)),
             "stamps": self._stamps,
             "listings": self._listings,
-            "skips": skips,
-            "notes": notes,
+            "skips": [(name, *redact(said)) for name, *said in skips],
+            "notes": redact(notes),
         }
         try:
             self._layout.make_state_dir()

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.project.environment import Environment
-from ondatra_sched.project.layout import Layout
 from ondatra_sched.runs.capture import hearing_prints
 from ondatra_sched.runs.history_file import FAILED, INTERRUPTED, OK
 from ondatra_sched.runs.outcome import Outcome
@@ -18,13 +16,11 @@ class Supervisor:
 
     def __init__(
         self,
-        layout: Layout,
         transcript: Transcript,
         timeout: float | None,
         hurry: Callable[[], None],
         abandon: Callable[[Outcome], object] | None,
     ) -> None:
-        self._environment = Environment(layout, strict=False)
         self._transcript = transcript
         self._stopper = Stopper(timeout, hurry, abandon) if abandon else None
 
@@ -41,24 +37,21 @@ class Supervisor:
         try:
             with ExitStack() as stack:
                 if self._stopper:
-                    stack.enter_context(hearing_prints(self._hear))
+                    stack.enter_context(hearing_prints(self._transcript.note))
                     stack.enter_context(self._stopper.armed())
                 outcome = work()
         except KeyboardInterrupt:
             outcome = Outcome(INTERRUPTED, "The run was interrupted.")
         except OndatraError as error:
-            outcome = Outcome(FAILED, self._environment.redact(str(error)))
+            outcome = Outcome(FAILED, str(error))
             outcome.exit_code = error.exit_code
         except Exception as error:
-            outcome = Outcome(FAILED, self._environment.redact(self._explain(error)))
+            outcome = Outcome(FAILED, self._explain(error))
         if outcome.status != OK:
             # Whatever error a stop came back as, the stop is the reason.
             outcome = (self._stopper and self._stopper.outcome) or outcome
             outcome.models = outcome.models or self._transcript.results
         return outcome
-
-    def _hear(self, printed: str) -> None:
-        self._transcript.note(self._environment.redact(printed))
 
     def _explain(self, error: Exception) -> str:
         if isinstance(error, OSError):

@@ -1,6 +1,7 @@
 """Turns what a run reports into lines, for its log and its sink. On the idle path."""
 
 from ondatra_sched.project.layout import Layout
+from ondatra_sched.project.secrets import secrets_of
 from ondatra_sched.runs import report
 from ondatra_sched.runs.console import counted, printable
 from ondatra_sched.runs.history_file import OK, SCHEDULE
@@ -18,6 +19,7 @@ class Transcript(Observer):
     def __init__(self, layout: Layout, job: str, sink: Sink, *, by_os: bool, logged: bool = True) -> None:
         self.results: list[ModelResult] = []
         self._layout = layout
+        self._redact = secrets_of(layout).redact
         self._job = job
         self._sink = sink
         self._by_os = by_os
@@ -41,14 +43,14 @@ class Transcript(Observer):
         self._show_skips()
         self._release_held()  # or a run that hangs in its first model would leave no trace
         place = f"[{len(self.results) + 1}/{self._planned}] " if self._planned else ""
-        self._sink.busy(printable(f"{place}{name}  {reason}".partition("\n")[0]))
+        self._sink.busy(printable(f"{place}{name}  {self._redact(reason)}".partition("\n")[0]))
 
     def finished(self, result: ModelResult) -> None:
         self.results.append(result)
         if result.action == report.SKIP:
             self._skips.append(self._describe(result))
         else:
-            self.line(self._describe(result))
+            self._show_work(self._describe(result))
 
     def idle(self, results: "list[ModelResult]", notes: "list[str]") -> None:
         """All of an idle run at once. Its notes were logged by the run that first made them."""
@@ -59,13 +61,13 @@ class Transcript(Observer):
                 self._sink.note(printable(note))
 
     def line(self, text: str) -> None:
-        self._show_skips()
-        self._show(text, is_work=True)
+        self._show_work(self._redact(text))
 
     def note(self, text: str) -> None:
         self._show_skips()
-        self._log(printable(text))
-        self._sink.note(printable(text))
+        text = printable(self._redact(text))
+        self._log(text)
+        self._sink.note(text)
 
     def close(self, start: Start, outcome: Outcome) -> None:
         self._show_skips()
@@ -78,7 +80,7 @@ class Transcript(Observer):
             self._log(summary)
             self._sink.line(summary if self._by_os else f"done in {took}")
         elif outcome.status == OK:
-            self.line(f"done in {took}")
+            self._show_work(f"done in {took}")
         else:
             self._close_failed(outcome, took)
         self._held = None
@@ -87,7 +89,7 @@ class Transcript(Observer):
         actions = [model.action for model in outcome.models]
         if outcome.status == report.FAILED and report.FAILED in actions:
             blocked = f", {actions.count(report.BLOCKED)} blocked" * (report.BLOCKED in actions)
-            return self.line(
+            return self._show_work(
                 f"failed in {took}: {counted(actions.count(report.FAILED), 'model')} failed{blocked}"
             )
         self._release_held()
@@ -97,8 +99,13 @@ class Transcript(Observer):
 
     def _describe(self, result: ModelResult) -> str:
         rows = row_counts(result.inserted, result.deleted)
-        line = f"{result.name:<{self._width}}  {result.action:<11}  {rows:<9}  {result.reason}"
-        return "\n".join((line, *(f"warning: {text}" for text in result.warnings))).replace("\n", "\n    ")
+        line = f"{result.name:<{self._width}}  {result.action:<11}  {rows:<9}  {self._redact(result.reason)}"
+        warnings = (f"warning: {self._redact(text)}" for text in result.warnings)
+        return "\n".join((line, *warnings)).replace("\n", "\n    ")
+
+    def _show_work(self, text: str) -> None:
+        self._show_skips()
+        self._show(text, is_work=True)
 
     def _show_skips(self) -> None:
         if self._skips:

@@ -21,6 +21,10 @@ def environment(project, text, **shell):
         ('A="one\\ntwo \\"q\\""', 'one\ntwo "q"'),
         ('A="one\ntwo"\n\n', "one\ntwo"),
         ("A=\nB=1", ""),
+        (r"A='a\\b\'", "a\\\\b\\"),
+        (r'A="C:\temp\\new\\"', "C:\\temp\\new\\"),
+        (r"A=\\host\new", r"\\host\new"),
+        ("A=${B}\nB=1", "${B}"),
         ("A=1\nA=2", "2"),
     ],
 )
@@ -29,8 +33,8 @@ def test_the_forms_of_a_value(project, text, value):
 
 
 def test_a_bad_line_is_named_but_not_shown(project):
-    with pytest.raises(OndatraError, match=r"^\.env:2: ") as raised:
-        environment(project, "A=1\nB='s3cr3t\nC=3")
+    with pytest.raises(OndatraError, match=r"^\.env:3: ") as raised:
+        environment(project, "A=1\n\nB='s3cr3t\nC=3")
     assert "s3cr3t" not in str(raised.value)
     assert Environment(project.layout, {}, strict=False).from_file == {"A": "1", "C": "3"}
 
@@ -46,7 +50,7 @@ def test_a_value_in_a_url_is_encoded_and_redacted_in_either_form(project):
     found = environment(project, "PASSWORD=p@ss/w:rd")
     url = found.expand("postgresql://u:${PASSWORD}@h", "x")
     assert url == "postgresql://u:p%40ss%2Fw%3Ard@h"
-    assert found.redact(f"{url} p@ss/w:rd") == "postgresql://u:${PASSWORD}@h ${PASSWORD}"
+    assert found.secrets.redact(f"{url} p@ss/w:rd") == "postgresql://u:${PASSWORD}@h ${PASSWORD}"
 
 
 @pytest.mark.parametrize(
@@ -59,7 +63,7 @@ def test_a_value_in_a_url_is_encoded_and_redacted_in_either_form(project):
     ],
 )
 def test_a_secret_is_known_by_its_lines_its_password_and_its_spellings(project, value, shown):
-    assert environment(project, f"A={value}", A="overridden").redact(f"<{shown}>") == "<${A}>"
+    assert environment(project, f"A={value}", A="overridden").secrets.redact(f"<{shown}>") == "<${A}>"
 
 
 @pytest.mark.skipif(os.name != "posix", reason="Windows has no such modes")
