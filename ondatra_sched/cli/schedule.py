@@ -1,4 +1,4 @@
-"""`ondatrasql schedule` and its subcommands."""
+"""Defines `ondatrasql schedule` and its subcommands."""
 
 import re
 from collections.abc import Callable
@@ -27,7 +27,7 @@ _WITH_VALUE = ("--project", "--job", "--backend")
 
 
 class CronOrCommand(TyperGroup):
-    """Typer would read `remove` as the cron, so the words are sorted out before it sees them."""
+    """Tells a cron from a subcommand before Typer sees the words, since it would read `remove` as a cron."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         before = ["", *args]
@@ -38,6 +38,8 @@ class CronOrCommand(TyperGroup):
         if words and words[0] in self.commands and not _is_expanded_star(words):
             return super().parse_args(ctx, [words[0], *args[: places[0]], *args[places[0] + 1 :]])
         if words and not ctx.resilient_parsing:  # as it is during shell completion
+            # The value of an unknown option would be taken for a word of the cron, so Typer names it first.
+            self.make_parser(ctx).parse_args([word for i, word in enumerate(args) if i not in places])
             _refuse_all_but_a_cron(words, list(self.commands))
         ctx.meta["cron"] = words[0] if words else None
         return super().parse_args(ctx, [word for i, word in enumerate(args) if i not in places])

@@ -1,4 +1,4 @@
-"""What `schedule` and its subcommands print, from what `--json` would."""
+"""Turns the JSON results of `schedule` and its subcommands into text."""
 
 import sys
 from datetime import datetime
@@ -109,7 +109,7 @@ def listing(schedules: list[Json]) -> str:
 
 
 def _strip(runs: list[Json]) -> list[tuple[str, str]]:
-    """Oldest first: a mark for each outcome, over a bar for each duration."""
+    """Draw the recent runs, oldest first: a mark for each outcome, over a bar for each duration."""
     seconds = [run["seconds"] or 0 for run in runs]
     longest = max(seconds) or 1
     good, bad, bars = (

@@ -1,1 +1,1 @@
-"""Cron expressions as sets. Pure."""
+"""Reads cron expressions as sets, and says when they fire. It does no input or output."""

@@ -1,4 +1,4 @@
-"""A schedule in words, from its sets and not from its text."""
+"""Describes a schedule in words, from its sets and not from its text."""
 
 from collections.abc import Callable, Sequence
 
@@ -40,7 +40,7 @@ def _times(cron: Cron) -> str:
 
 
 def _even_gap(values: Sequence[int], cycle: int) -> int:
-    """0 unless the gaps are equal, the one across the wrap included: `*/7` is not every 7 minutes."""
+    """Return the gap if all are equal, across the wrap too, or else 0: `*/7` is not every 7 minutes."""
     gaps = {b - a for a, b in zip(values, [*values[1:], values[0] + cycle], strict=True)}
     return gaps.pop() if len(gaps) == 1 else 0
 

@@ -1,4 +1,4 @@
-"""A cron expression as five sets."""
+"""Holds a cron expression as five sets."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -19,7 +19,7 @@ class Field(NamedTuple):
 
 
 class Days(NamedTuple):
-    """The dates on which both hold. None stands for any."""
+    """Selects the dates on which every part holds. None stands for any."""
 
     of_month: tuple[int, ...] | None
     of_week: tuple[int, ...] | None
@@ -35,12 +35,12 @@ class Cron(NamedTuple):
 
     @property
     def is_fixed_time(self) -> bool:
-        """Such a job runs once on a day when the clock changes; any other follows the clock."""
+        """Return whether the job runs once on a day when the clock changes. Any other follows the clock."""
         return not (self.minute.star_step or self.hour.star_step)
 
     @property
     def day_rules(self) -> tuple[Days, ...]:
-        """A date counts if any rule holds. Cron ORs the two day fields, unless one begins with a star."""
+        """Return rules of which any one selects a date. Cron ORs the day fields, unless one has a star."""
         days = None if self.day.is_full else self.day.values
         weekdays = None if self.weekday.is_full else self.weekday.values
         if self.day.star_step or self.weekday.star_step:
@@ -63,12 +63,12 @@ class Cron(NamedTuple):
         )
 
     def dates(self, days: Iterable[int]) -> list[tuple[int, int]]:
-        """Each (month, day) that exists in some year."""
+        """Return each (month, day) that exists in some year."""
         return [(m, day) for day in days for m in self.month.values if day <= LONGEST_MONTHS[m - 1]]
 
 
 def runs_of(values: Iterable[int]) -> list[tuple[int, int]]:
-    """The first and last of each stretch of consecutive numbers."""
+    """Return the first and last of each stretch of consecutive numbers."""
     runs: list[tuple[int, int]] = []
     for value in values:
         if runs and runs[-1][1] == value - 1:
@@ -79,5 +79,5 @@ def runs_of(values: Iterable[int]) -> list[tuple[int, int]]:
 
 
 def as_list(values: Iterable[int]) -> str:
-    """`1-5,9`, which every cron reads alike."""
+    """Write the values in the form `1-5,9`, which every cron reads alike."""
     return ",".join(str(first) if first == last else f"{first}-{last}" for first, last in runs_of(values))

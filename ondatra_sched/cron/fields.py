@@ -25,7 +25,7 @@ UNITS = (MINUTE, HOUR, DAY, MONTH, WEEKDAY)
 
 
 class FieldError(Exception):
-    """`rewrite` is a field that says what was probably meant; `step` is one too long for the field."""
+    """Refuses a field. `rewrite` is what was probably meant; `step` is one too long for the field."""
 
     def __init__(self, reason: str, fix: str = "", rewrite: str = "", step: int = 0) -> None:
         super().__init__(reason)

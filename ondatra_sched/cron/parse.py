@@ -1,4 +1,4 @@
-"""Text to `Cron`, or a refusal with the reason and, where there is one, the rewrite."""
+"""Parses text to a `Cron`, or refuses it with the reason and, where there is one, the rewrite."""
 
 import re
 
@@ -75,7 +75,7 @@ def _expand_nickname(text: str) -> str:
 
 
 def _offer(words: list[str]) -> str:
-    """The fix, if every field is valid or has a rewrite."""
+    """Return the fix that gives the rewritten cron, if every field is valid or has a rewrite."""
     words = list(words)
     while True:
         try:
@@ -117,6 +117,6 @@ def _wrong_length(text: str, words: list[str]) -> OndatraError:
 
 
 def _name_quartz_weekdays(field: str) -> str:
-    """Quartz counts Sunday as 1 and cron as 0; names mean the same in both."""
+    """Write Quartz's weekdays as names, since Quartz counts Sunday as 1 and cron as 0."""
     field = re.sub(r"(?<![\w-])([1-7])/", r"\1-7/", field)
     return re.sub(r"(?<![\w/#])[1-7](?![\w#])", lambda n: WEEKDAY_NAMES[int(n[0]) - 1][:3].upper(), field)

@@ -1,4 +1,4 @@
-"""When cron would fire, clock changes included. The only croniter.
+"""Finds the instants at which cron would fire, clock changes included. Only this imports croniter.
 
 A "wall" time is what the clock shows, as seconds since the epoch read as if in UTC.
 """
@@ -16,7 +16,7 @@ _YEARS_TO_SEARCH = 50  # 29 February on a given weekday can be 40 years away
 
 
 def upcoming(cron: Cron, after: float, zone: Zone) -> Iterator[int]:
-    """The instants later than `after`, without end."""
+    """Yield the instants later than `after`, without end."""
     next_wall = _wall_finder(cron)
     cursor = int(after)
     offset = zone.offset(cursor)
@@ -40,7 +40,7 @@ def _is_second_pass(slot: int, zone: Zone) -> bool:
 
 
 def _wall_finder(cron: Cron) -> Callable[[int], int]:
-    """croniter gets bare lists and one day rule at a time, since it reads ranges and stars its own way."""
+    """Return a finder of the next wall time. croniter gets bare lists, since it misreads ranges and stars."""
 
     def listed(values: Iterable[int] | None) -> str:
         return ",".join(map(str, values)) if values else "*"

@@ -1,4 +1,4 @@
-"""A time zone as its offsets and clock changes. Instants are seconds since the epoch."""
+"""Gives a time zone's offsets and clock changes. Instants are seconds since the epoch."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, tzinfo

@@ -1,4 +1,4 @@
-"""The user whose schedules these are, as POSIX knows them."""
+"""Names the user whose schedules these are, as POSIX knows them."""
 
 import os
 import sys
@@ -11,7 +11,7 @@ def user_id() -> int:
 
 
 def user_name() -> str:
-    """From the system's records, since `su` keeps the caller's $USER."""
+    """Return the name from the system's records, since `su` keeps the caller's $USER."""
     if sys.platform != "win32":
         import pwd
 

@@ -1,4 +1,4 @@
-"""What will differ between a typed run and a scheduled one, to be said at install."""
+"""Tells the user, at install, what will differ between a typed run and a scheduled one."""
 
 import os
 import re
@@ -20,7 +20,7 @@ _HALF_YEAR = 183 * 86400
 
 
 def advice(layout: Layout, backend: Backend) -> list[str]:
-    notes = backend.settle_in(layout.root)
+    notes = backend.finish_install(layout.root)
     try:
         notes += _shell_only(layout)
     except OndatraError as error:

@@ -8,9 +8,9 @@ from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.settings import PIPELINE
 from ondatra_sched.project.stamps import stamp
 from ondatra_sched.schedule import memory
+from ondatra_sched.schedule.argv import WATCHER
 from ondatra_sched.schedule.backend import Backend
 from ondatra_sched.schedule.backends import Backends
-from ondatra_sched.schedule.firing import WATCHER
 from ondatra_sched.schedule.identity import save_id
 from ondatra_sched.schedule.installed import Installed
 from ondatra_sched.schedule.unit import Entry, Unit
@@ -19,12 +19,12 @@ from ondatra_sched.schedule.unit import Entry, Unit
 def change(
     installed: Installed, backend: Backend, put: Sequence[Entry] = (), drop: Collection[str] = ()
 ) -> list[str]:
-    """The project's other units follow it to this folder and this backend. Returns notes for the user."""
+    """Put and drop units, and bring the others to this folder and backend. Return notes for the user."""
     layout = installed.layout
     named = {*drop, *(entry.unit.job for entry in put)}
     others = [entry for job, entry in installed.jobs.items() if job not in named and entry.unit.root]
     wanted = [*put, *(_follow(installed, backend, entry) for entry in others)]
-    if backend.has_watcher and (put or installed.jobs.keys() - named):
+    if backend.traits.has_watcher and (put or installed.jobs.keys() - named):
         watcher = installed.unit_for(WATCHER, "", backend)._replace(since=0)
         wanted.append(backend.render(watcher))
     replaced = {*named, WATCHER, *(entry.unit.job for entry in others)}
@@ -50,7 +50,7 @@ def change(
 
 
 def swap(backends: Backends, before: Sequence[Entry], put: Sequence[Entry], drop: Sequence[Entry]) -> None:
-    """The new comes first, so that a change of backend never leaves the project with no schedule."""
+    """Install the new units before dropping the old, so that the project never has no schedule."""
     tried = []
     try:
         for name in dict.fromkeys(entry.backend for entry in (*put, *drop)):

@@ -9,9 +9,9 @@ from ondatra_sched.project.settings import PIPELINE, load_settings
 from ondatra_sched.runs.lock import is_running
 from ondatra_sched.runs.queue import has_tick
 from ondatra_sched.schedule import health, memory
+from ondatra_sched.schedule.argv import WATCHER
 from ondatra_sched.schedule.backends import Backends
 from ondatra_sched.schedule.change import change, swap
-from ondatra_sched.schedule.firing import WATCHER
 from ondatra_sched.schedule.identity import holds, is_id
 from ondatra_sched.schedule.installed import Installed, changing, file_error
 from ondatra_sched.schedule.moving import follow_move
@@ -37,7 +37,7 @@ def suspend(layout: Layout, job: str = PIPELINE, force: bool = False) -> Json | 
 
 
 def resume(layout: Layout, job: str, check_job: CheckJob, force: bool = False) -> Json | None:
-    """A named job comes back as `ondatra.toml` has it now, even if it was removed."""
+    """Resume a schedule. A named job comes back as `ondatra.toml` has it now, even if it was removed."""
     with changing(layout) as installed:
         entry = installed.jobs.get(job) if job != PIPELINE else installed.find(job)
         if job == PIPELINE and not entry:
@@ -74,7 +74,7 @@ def run_now(layout: Layout, job: str = PIPELINE) -> Json | None:
         # The OS ignores a start while the last process is there, and that may have been about to exit.
         for _ in range(_MOST_STARTS):
             backend.start(unit)
-            if entry.backend == "crontab" or _is_taken_up(layout, job):
+            if backend.traits.starts_every_trigger or _is_taken_up(layout, job):
                 break
         else:
             notes.append(f"The run has not begun yet. If it does not, see {backend.name}'s log.")
@@ -102,7 +102,7 @@ def remove(layout: Layout, job: str = PIPELINE, everything: bool = False, force:
 
 
 def remove_by_id(project_id: str, job: str | None = None, force: bool = False) -> Json | None:
-    """From any folder: one job of the project, or all. A project that is still there needs `force`."""
+    """Remove one job of a project, or all, from any folder. A project that is still there needs `force`."""
     if not is_id(project_id):
         raise OndatraError(
             f"{project_id!r} is not a project id, which is 8 hex digits.",
@@ -111,8 +111,8 @@ def remove_by_id(project_id: str, job: str | None = None, force: bool = False) -
         )
     backends = Backends()
     entries = backends.read(project_id)
-    if not entries and backends.doubts:
-        raise backends.doubts[0]
+    if not entries and backends.read_errors:
+        raise backends.read_errors[0]
     if not any(job in (None, entry.unit.job) for entry in entries):
         return None
     for unit in (entry.unit for entry in entries if entry.unit.root):
@@ -128,7 +128,7 @@ def remove_by_id(project_id: str, job: str | None = None, force: bool = False) -
 
 
 def _drop(backends: Backends, entries: list[Entry], job: str | None) -> Json:
-    """The watcher goes with the last schedule."""
+    """Remove one job's unit, or all. The watcher goes with the last schedule."""
     jobs = {entry.unit.job for entry in entries} - {WATCHER}
     remaining = jobs - {job} if job else set()
     swap(backends, entries, [], [entry for entry in entries if not remaining or entry.unit.job == job])

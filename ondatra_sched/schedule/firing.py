@@ -1,4 +1,4 @@
-"""What the OS starts: the argv of a unit, and what the runner needs to know of it. On the idle path."""
+"""Reads the argv of a unit, and tells the tick what kind of start it is. On the idle path."""
 
 import os
 import sys
@@ -6,29 +6,20 @@ import time
 
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.layout import ID_FILE, Layout
-from ondatra_sched.project.settings import PIPELINE
 from ondatra_sched.project.stamps import stamp
 from ondatra_sched.schedule import memory
+from ondatra_sched.schedule.argv import FORMAT, WATCHER, firing_argv
+from ondatra_sched.schedule.memory import SETTLE_SECONDS, inode_of, sync_is_due
+from ondatra_sched.schedule.traits import NAMES, traits_of
 
-FORMAT = 1  # of installed units, their argv included
-WATCHER = ""  # stands where a job's name would
-MAX_LAUNCHD_LOG_BYTES = 1024 * 1024
-SETTLE_SECONDS = 2.0  # for which a saved ondatra.toml must be unchanged
+__all__ = ["Firing", "firing_argv", "parse_firing", "repair_if_moved", "sync_is_due"]
+
+MAX_LOG_BYTES = 1024 * 1024
 _HANDOVER = "ONDATRA_HANDOVER"  # a variable: "trigger attempt", from a process to the one that follows it
 
 
-def firing_argv(
-    backend: str, project_id: str, inode: int, root: str, job: str, guard: str = ""
-) -> "list[str]":
-    """`guard` is a cron expression: a firing counts only once one of its slots has passed."""
-    timer = ["--timer", f"v{FORMAT}:{backend}:{project_id}:{inode}", "--project", root]
-    if job == WATCHER:
-        return ["schedule", "sync", *timer]
-    return ["run", *timer, "--job", job, *(["--only-after", guard] if guard else [])]
-
-
 def parse_firing(argv: "list[str]") -> "Firing | None":
-    """`argv` is without the program. None for anything but what `firing_argv` gives."""
+    """Return the firing that the arguments stand for, or None unless `firing_argv` made them."""
     match argv:
         case ["run", "--timer", timer, "--project", root, "--job", job]:
             guard = ""
@@ -40,27 +31,12 @@ def parse_firing(argv: "list[str]") -> "Firing | None":
             return None
     match timer.split(":"):
         case [version, backend, project_id, inode] if version == f"v{FORMAT}" and inode.isdecimal():
-            return Firing(backend, project_id, int(inode), root, job, guard)
+            return Firing(backend, project_id, int(inode), root, job, guard) if backend in NAMES else None
     return None
 
 
-def launchd_file(project_id: str, job: str, extension: str) -> str:
-    suffix = {PIPELINE: "", WATCHER: "_watch"}.get(job, f".{job}")
-    name = f"sh.ondatra.{project_id}{suffix}{extension}"
-    return os.path.join(os.path.expanduser("~"), "Library", "LaunchAgents", name)
-
-
-def inode_of(folder: str) -> "int | None":
-    found = stamp(folder)
-    return found[3] if found else None
-
-
-def sync_is_due(layout: Layout) -> bool:
-    return stamp(layout.settings_file) != memory.recall_pair(layout, memory.SYNCED)[0]
-
-
 def repair_if_moved(layout: Layout) -> "str | None":
-    """For a typed run: points the units at a project that has moved here, and returns a note."""
+    """Point the units at a project that has moved here, before a typed run. Return a note if so."""
     root, inode = memory.recall_pair(layout, memory.HOME)
     if root is None or root == layout.root or inode != inode_of(layout.root):
         return None
@@ -70,12 +46,13 @@ def repair_if_moved(layout: Layout) -> "str | None":
 
 
 class Firing:
-    """One start by the OS."""
+    """Stands for one start by the scheduler."""
 
     layout: Layout  # set by `find_project`
 
     def __init__(self, backend: str, project_id: str, inode: int, root: str, job: str, guard: str) -> None:
         self.backend = backend
+        self.traits = traits_of(backend)
         self.job = job
         self.is_watcher = job == WATCHER
         self.trigger, attempt = os.environ.pop(_HANDOVER, "schedule 1").split()
@@ -90,20 +67,20 @@ class Firing:
         self._root = root
         self._guard = guard
         self._started = self._began = time.time()  # the process, and its last run
-        # Taken now, since a repair writes the plist anew.
-        self._plist = stamp(launchd_file(project_id, job, ".plist")) if guard else None
+        definition, self._log = self.traits.unit_files(project_id, job)
+        self._plist = stamp(definition)  # taken now, since a repair writes it anew
 
     def detach(self) -> "int | None":
-        """launchd kills a job that is removed, so there the work goes on in a session of its own.
+        """Move the work to a session of its own, where the scheduler kills a job that is removed.
 
         Returns the worker's exit code in the parent, and None in the process that is to do the work.
         """
         if self.is_second_look:  # detached already; by now the watcher has gone, and the OS watches again
             time.sleep(SETTLE_SECONDS)
             return None
-        if sys.platform == "win32" or self.backend != "launchd":
+        if sys.platform == "win32" or not self.traits.kills_on_removal:
             return None
-        self._bound_launchd_log()
+        self._rotate_log()
         worker = os.fork()
         if worker == 0:
             os.setsid()
@@ -112,7 +89,7 @@ class Firing:
         return exit_code if exit_code >= 0 else 128 - exit_code
 
     def find_project(self) -> Layout:
-        """After a rename within the same parent, this repairs the units and adds to `notes`."""
+        """Find the project. After a rename in the same parent, repair the units and add to `notes`."""
         if inode_of(self._root) == self._inode and self._has_no_other_id():  # inodes are used again
             self.layout = Layout(self._root)
             return self.layout
@@ -123,11 +100,11 @@ class Firing:
         return self.layout
 
     def sync_is_due(self) -> bool:
-        """Asked on every backend, since a watcher misses a save made while it was not running."""
+        """Return whether to sync. Every tick asks, since a watcher misses a save made while it was off."""
         return self.is_watcher or sync_is_due(self.layout)
 
     def take_trigger(self) -> str:
-        """Manual after `schedule run`; queued if the OS held this slot back until the last run had ended."""
+        """Return the trigger: manual after `schedule run`, queued for a slot that was held back."""
         if self._is_handed_over:
             return self.trigger
         if self._take_request():
@@ -139,7 +116,7 @@ class Firing:
         return self.trigger
 
     def is_extra(self) -> bool:
-        """Whether launchd fired on a day that cron would not. Ask after `take_trigger`."""
+        """Return whether this firing is no slot of the schedule. Ask after `take_trigger`."""
         if not self._guard or self.trigger == "manual" or self._is_handed_over:
             return False
         from ondatra_sched.schedule.slots import has_passed
@@ -152,14 +129,14 @@ class Firing:
         return False
 
     def begin(self) -> None:
-        """The run starts now, after any wait for its turn: it serves every trigger so far."""
+        """Note that the run starts now, after any wait for its turn, and so serves every trigger so far."""
         self._began = time.time()
-        if self.backend != "crontab":
+        if not self.traits.starts_every_trigger:
             self._take_request()
 
     def is_owed_a_run(self) -> bool:
-        """Whether a trigger came in mid-run that the OS dropped, because this process was still there."""
-        if self.backend == "crontab":  # starts a process for each trigger
+        """Return whether the OS dropped a trigger in mid-run, because this process was still there."""
+        if self.traits.starts_every_trigger:
             return False
         try:
             is_owed = time.time() // 60 != self._started // 60 and self._is_owed_a_slot()
@@ -168,19 +145,19 @@ class Firing:
         return self._take_request() or is_owed
 
     def start_afresh(self, trigger: str, attempt: int) -> None:
-        """Replaces this process, stuck work and all. On Windows it returns, and the caller must exit."""
-        if self.backend == "schtasks":
+        """Replace this process, stuck work and all. On Windows this returns, and the caller must exit."""
+        if not self.traits.can_exec:
             self._spawn_successor(trigger, attempt)  # it waits in the queue until this one is gone
         else:
             os.execve(sys.executable, *self._successor(trigger, attempt))
 
     def look_again_later(self) -> None:
-        """The OS does not watch while the watcher runs, so it would miss a save made as this one exits."""
+        """Start a second look at the file, since the OS misses a save made as the watcher exits."""
         if not self.is_second_look:
             self._spawn_successor("queued", 1)
 
     def _successor(self, trigger: str, attempt: int) -> "tuple[list[str], dict[str, str]]":
-        """Its argv and environment."""
+        """Return the argv and the environment of the process that takes over."""
         return [sys.executable, *sys.orig_argv[1:]], {**self._environment, _HANDOVER: f"{trigger} {attempt}"}
 
     def _spawn_successor(self, trigger: str, attempt: int) -> None:
@@ -189,7 +166,7 @@ class Firing:
         spawn(*self._successor(trigger, attempt), os.path.expanduser("~"))
 
     def _is_owed_a_slot(self) -> bool:
-        """Task Scheduler drops a slot that comes in mid-run. The others may fire for it after our exit."""
+        """Return whether a slot came in mid-run for which the scheduler may not fire again."""
         from ondatra_sched.schedule.slots import InstalledSlots
 
         slots = InstalledSlots(self.backend, self._project_id, self.job)
@@ -201,7 +178,7 @@ class Firing:
         is_served = not slots.any_since(self._began)
         if not is_served and not slots.will_fire_again():
             return True
-        if self.backend != "schtasks":
+        if not self.traits.drops_slots_in_mid_run:
             memory.keep(self.layout, memory.OVERRAN + self.job, (int(now // 60), is_served))
         return False
 
@@ -215,8 +192,7 @@ class Firing:
     def _take_request(self) -> bool:
         return memory.forget(self.layout, memory.REQUEST + self.job)
 
-    def _bound_launchd_log(self) -> None:
-        log = launchd_file(self._project_id, self.job, ".log")
-        found = stamp(log)
-        if found and found[0] > MAX_LAUNCHD_LOG_BYTES:
-            os.replace(log, log + ".1")
+    def _rotate_log(self) -> None:
+        found = stamp(self._log)
+        if found and found[0] > MAX_LOG_BYTES:
+            os.replace(self._log, self._log + ".1")

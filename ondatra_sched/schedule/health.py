@@ -1,4 +1,4 @@
-"""What is wrong with a schedule, each thing with its fix."""
+"""Finds what is wrong with a schedule, and gives each problem its fix."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -13,10 +13,9 @@ from ondatra_sched.runs.history_file import ERRORS
 from ondatra_sched.runs.queue import has_tick
 from ondatra_sched.runs.transcript import duration
 from ondatra_sched.schedule import memory
+from ondatra_sched.schedule.argv import FORMAT, WATCHER
 from ondatra_sched.schedule.backend import Backend
-from ondatra_sched.schedule.firing import FORMAT, WATCHER
 from ondatra_sched.schedule.sync import fault_in_file
-from ondatra_sched.schedule.systemd.calendar import YEARS_DATED
 from ondatra_sched.schedule.unit import Entry, Unit
 
 GRACE_SECONDS = 120
@@ -27,7 +26,7 @@ def command(words: str, job: str) -> str:
 
 
 def reinstall_command(unit: Unit) -> str:
-    """The one that writes the unit afresh, in the state it has."""
+    """Return the command that writes the unit afresh, in the state it has."""
     if unit.suspended:
         return command("schedule suspend", unit.job)
     if unit.job == PIPELINE:
@@ -55,12 +54,8 @@ def unit_problems(entry: Entry, backend: Backend) -> Iterator[str]:
         return
     if not os.access(unit.program[0], os.X_OK):
         yield f"The program {unit.program[0]} is gone. {fix}"
-    digest = backend.clock_digest(unit.year)
-    if unit.clock != digest or (entry.backend == "systemd" and unit.zone != backend.zone.name):
-        now = "has new rules" if unit.zone == backend.zone.name else f"is now {backend.zone.name}"
-        yield f"The time zone has changed: it was {unit.zone} at install, and {now}. {fix}"
-    elif digest and backend.year >= unit.year + YEARS_DATED:
-        yield f"The unit's dates of clock changes end in {unit.year + YEARS_DATED}. {fix}"
+    if problem := backend.clock_problem(unit):
+        yield f"{problem} {fix}"
 
 
 def run_problems(entry: Entry, backend: Backend, home: Layout, history: JobHistory) -> Iterator[str]:
@@ -83,7 +78,7 @@ def run_problems(entry: Entry, backend: Backend, home: Layout, history: JobHisto
 
 
 def sync_problems(home: Layout, backend: Backend, entries: Sequence[Entry]) -> Iterator[str]:
-    """`entries` are all of the project's."""
+    """Yield what keeps `ondatra.toml` from being applied. `entries` are all of the project's."""
     synced, error = memory.recall_pair(home, memory.SYNCED)
     if synced != stamp(home.settings_file):  # a save may wait a long time for its tick
         fault = fault_in_file(home, [entry.unit.job for entry in entries])
@@ -91,7 +86,7 @@ def sync_problems(home: Layout, backend: Backend, entries: Sequence[Entry]) -> I
     if error:
         yield f"{SETTINGS_FILE} was not applied: {error} Then run `ondatrasql schedule sync`."
     is_watched = any(entry.unit.job == WATCHER and entry.active for entry in entries)
-    if backend.has_watcher and not backend.problems() and not is_watched:
+    if backend.traits.has_watcher and not backend.problems() and not is_watched:
         fix = "Run `ondatrasql schedule sync`."
         yield f"Nothing watches {SETTINGS_FILE}, so a save waits for the next tick. {fix}"
 

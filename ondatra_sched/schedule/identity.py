@@ -1,4 +1,4 @@
-"""A project's id, which names its units wherever its folder is."""
+"""Reads and makes a project's id, which names its units wherever its folder is."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.atomic import write_atomically
 from ondatra_sched.project.layout import ID_FILE, Layout, is_root, path_hash
 from ondatra_sched.project.text import read_text
-from ondatra_sched.schedule.firing import inode_of
+from ondatra_sched.schedule.memory import inode_of
 
 
 def is_id(text: str) -> bool:
@@ -29,12 +29,12 @@ def read_id(layout: Layout) -> str | None:
 
 
 def new_id(layout: Layout) -> str:
-    """Random, or a new project would take the id of one that has moved out of its folder."""
+    """Return a random id, or else a new project would take the id of one that has left its folder."""
     return path_hash(layout.root) if layout.read_only else os.urandom(4).hex()
 
 
 def save_id(layout: Layout, project_id: str) -> list[str]:
-    """Returns the hint to commit it, if it is new."""
+    """Write the id if there is none yet, and then return the hint to commit it."""
     if layout.read_only or os.path.lexists(layout.id_file):
         return []
     layout.make_state_dir()
@@ -43,7 +43,7 @@ def save_id(layout: Layout, project_id: str) -> list[str]:
 
 
 def id_in(folder: str) -> str | None:
-    """None if it has no id that can be used."""
+    """Return the folder's id, or None if it has none that can be used."""
     try:
         return read_id(Layout(folder))
     except OndatraError:
@@ -51,7 +51,7 @@ def id_in(folder: str) -> str | None:
 
 
 def holds(folder: str, project_id: str, inode: int) -> bool:
-    """Whether the recorded `folder` is still the project. One with no id is known by its inode or path."""
+    """Return whether `folder` is still the project. One with no id is known by its inode or path."""
     if found := id_in(folder):
         return found == project_id
     return is_root(folder) and (inode_of(folder) == inode or path_hash(folder) == project_id)

@@ -14,8 +14,8 @@ from ondatra_sched.schedule.advice import advice
 from ondatra_sched.schedule.backend import Backend
 from ondatra_sched.schedule.backends import Backends
 from ondatra_sched.schedule.change import change
-from ondatra_sched.schedule.firing import sync_is_due
 from ondatra_sched.schedule.installed import Installed, changing
+from ondatra_sched.schedule.memory import sync_is_due
 from ondatra_sched.schedule.status import report
 from ondatra_sched.schedule.sync import CheckJob, sync_at_install
 from ondatra_sched.schedule.unit import Entry
@@ -43,7 +43,7 @@ def dry_run(layout: Layout, cron: str, backend: str | None = None) -> dict[str, 
 def install(
     layout: Layout, cron: str, check_job: CheckJob, backend: str | None = None, force: bool = False
 ) -> dict[str, Any]:
-    """The jobs of `ondatra.toml` come with it."""
+    """Install the pipeline's schedule, and the jobs of `ondatra.toml` with it."""
     cron = parse_cron(cron).text
     # Every refusal comes before the lock, which is the first thing written.
     preview = Installed(layout)

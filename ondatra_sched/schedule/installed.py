@@ -1,4 +1,4 @@
-"""What the OS holds for one project."""
+"""Reads what the schedulers hold for one project."""
 
 import os
 from collections.abc import Iterator
@@ -7,13 +7,14 @@ from contextlib import contextmanager
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.layout import Layout
 from ondatra_sched.runs.lock import Lock
+from ondatra_sched.schedule.argv import FORMAT, WATCHER
 from ondatra_sched.schedule.backend import Backend
 from ondatra_sched.schedule.backends import NATIVE, Backends
-from ondatra_sched.schedule.firing import FORMAT, WATCHER, inode_of
 from ondatra_sched.schedule.identity import holds, new_id, read_id
+from ondatra_sched.schedule.memory import inode_of
 from ondatra_sched.schedule.unit import Entry, Unit
 
-_PATIENCE_SECONDS = 120
+_TIMEOUT_SECONDS = 120
 
 
 class Installed:
@@ -31,13 +32,13 @@ class Installed:
         self.jobs = {entry.unit.job: entry for entry in self.entries if entry.unit.job != WATCHER}
 
     def find(self, job: str) -> Entry | None:
-        """None only if every scheduler could be asked, or the project is known to use another."""
-        if not self.entries and self.backends.doubts:
-            raise self.backends.doubts[0]
+        """Return the job's unit or None. Raise if a scheduler that may hold it could not be read."""
+        if not self.entries and self.backends.read_errors:
+            raise self.backends.read_errors[0]
         return self.jobs.get(job)
 
     def other_home(self) -> str | None:
-        """Another clone, which the units point at."""
+        """Return the folder of another clone, if the units point at one."""
         homes = {(entry.unit.root, entry.unit.inode) for entry in self.entries if entry.unit.root}
         others = (
             root for root, inode in homes if self._is_elsewhere(root) and holds(root, self.project_id, inode)
@@ -45,7 +46,7 @@ class Installed:
         return next(others, None)
 
     def claim(self, force: bool) -> None:
-        """Refuses units that are not this folder's, or this version's, to change."""
+        """Refuse units that are not this folder's, or this version's, to change."""
         if force:
             return
         if home := self.other_home():
@@ -61,7 +62,7 @@ class Installed:
             )
 
     def backend_name(self, asked: str | None = None) -> str:
-        """For a dry run, which needs no scheduler."""
+        """Return the backend that an install would use, even if it is not here, as for a dry run."""
         if asked or self.entries:
             return asked or self.entries[0].backend
         try:
@@ -70,7 +71,7 @@ class Installed:
             return NATIVE
 
     def ready_backend(self, asked: str | None = None) -> Backend:
-        """A project stays with the backend it has until another is asked for."""
+        """Return the prepared backend. A project stays with the one it has until another is asked for."""
         backend = self.backends[self.backend_name(asked)] if asked or self.entries else self.backends.choose()
         backend.prepare()
         return backend
@@ -85,7 +86,7 @@ class Installed:
         )
 
     def _is_elsewhere(self, root: str) -> bool:
-        """A link left where the project was is no clone."""
+        """Return whether `root` is another folder, and not just a link left where the project was."""
         return os.path.realpath(root) != self.layout.root
 
     def _is_of_this_folder(self, unit: Unit) -> bool:
@@ -94,9 +95,9 @@ class Installed:
 
 @contextmanager
 def changing(layout: Layout, project_id: str = "") -> Iterator[Installed]:
-    """Commands, ticks and the watcher change a project's units one at a time."""
+    """Hold the lock under which commands, ticks and the watcher change a project's units."""
     with Lock(layout, "schedule") as lock:
-        if not lock.acquire(_PATIENCE_SECONDS):
+        if not lock.acquire(_TIMEOUT_SECONDS):
             raise OndatraError("Another command is still changing this project's schedules.", "Try again.")
         try:
             yield Installed(layout, project_id=project_id)

@@ -1,9 +1,10 @@
-"""What a project remembers of its schedules, in its state folder. On the idle path."""
+"""Keeps what a project remembers of its schedules, in its state folder. On the idle path."""
 
 import marshal
 import os
 
 from ondatra_sched.project.layout import Layout
+from ondatra_sched.project.stamps import stamp
 
 HOME = "home"  # (root, inode) as the units have them
 SYNCED = "synced"  # (stamp of ondatra.toml at the last sync or TRY_AGAIN, its error or "")
@@ -15,6 +16,7 @@ FIRED = "fired."  # + job: when launchd last started it for a real slot
 SUSPENDED = "suspended"
 REMOVED = "removed"
 TRY_AGAIN = "again"  # equal to no stamp, so the sync stays due
+SETTLE_SECONDS = 2.0  # for which a saved ondatra.toml must be unchanged
 
 
 def path_of(layout: Layout, name: str) -> str:
@@ -22,7 +24,7 @@ def path_of(layout: Layout, name: str) -> str:
 
 
 def recall(layout: Layout, name: str) -> object:
-    """None for what was never kept, or is damaged."""
+    """Return the kept value, or None if there is none or it is damaged."""
     try:
         with open(path_of(layout, name), "rb") as file:
             return marshal.loads(file.read())
@@ -50,9 +52,18 @@ def keep(
 
 
 def forget(layout: Layout, name: str) -> bool:
-    """Whether it was there."""
+    """Delete the value, and return whether it was there."""
     try:
         os.unlink(path_of(layout, name))
     except OSError:
         return False
     return True
+
+
+def sync_is_due(layout: Layout) -> bool:
+    return stamp(layout.settings_file) != recall_pair(layout, SYNCED)[0]
+
+
+def inode_of(folder: str) -> "int | None":
+    found = stamp(folder)
+    return found[3] if found else None

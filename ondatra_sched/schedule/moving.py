@@ -4,14 +4,15 @@ import os
 
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.layout import Layout
+from ondatra_sched.schedule.argv import FORMAT
 from ondatra_sched.schedule.change import change
-from ondatra_sched.schedule.firing import FORMAT, inode_of
 from ondatra_sched.schedule.identity import holds, id_in
 from ondatra_sched.schedule.installed import Installed, changing
+from ondatra_sched.schedule.memory import inode_of
 
 
 def find_again(root: str, project_id: str, inode: int) -> Layout:
-    """At its recorded path, or under a new name in the same parent."""
+    """Find the project at its recorded path, or under a new name in the same parent."""
     if holds(root, project_id, inode):
         return Layout(os.path.realpath(root))
     parent = os.path.dirname(root)
@@ -26,7 +27,7 @@ def find_again(root: str, project_id: str, inode: int) -> Layout:
 
 
 def has_moved(installed: Installed) -> bool:
-    """To this folder; or this folder was put back, from a backup, where the project was."""
+    """Return whether the project moved to this folder, or was restored here from a backup."""
     root, inode = installed.layout.root, installed.inode
     units = [entry.unit for entry in installed.entries]
     if any(unit.format > FORMAT for unit in units) or installed.other_home():
@@ -35,7 +36,7 @@ def has_moved(installed: Installed) -> bool:
 
 
 def follow_move(layout: Layout) -> str | None:
-    """Repairs the units if need be, and says so."""
+    """Repair the units if the project has moved, and then return a note."""
     with changing(layout) as installed:
         if not has_moved(installed):
             return None
@@ -45,7 +46,7 @@ def follow_move(layout: Layout) -> str | None:
 
 
 def try_to_follow(layout: Layout) -> list[str]:
-    """For callers whose own work goes on regardless. Returns notes."""
+    """Follow a move, and return a failure as a note, for callers whose work goes on regardless."""
     try:
         return [note] if (note := follow_move(layout)) else []
     except OndatraError as error:

@@ -1,4 +1,4 @@
-"""The one door to other programs."""
+"""Starts the schedulers' tools and other programs."""
 
 import os
 import subprocess
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ondatra_sched.errors import OndatraError
 
-PATIENCE_SECONDS = 60
+TIMEOUT_SECONDS = 60
 NOT_STARTED = 127
 
 
@@ -17,7 +17,7 @@ class Reply(NamedTuple):
     argv: Sequence[str]
     code: int
     output: bytes
-    complaint: str
+    stderr: str
 
     @property
     def text(self) -> str:
@@ -25,12 +25,12 @@ class Reply(NamedTuple):
 
     def error(self, hint: str) -> OndatraError:
         command = " ".join(self.argv[:5]) + " ..." * (len(self.argv) > 5)
-        said = self.complaint.rstrip(".") or "no message"
+        said = self.stderr.rstrip(".") or "no message"
         return OndatraError(f"`{command}` failed with code {self.code}: {said}.", hint)
 
 
 def call(argv: Sequence[str], environment: Mapping[str, str] = os.environ) -> Reply:
-    """A program that is missing, or hangs, is a reply like any other failure."""
+    """Run a program to its end. One that is missing, or hangs, gives a reply like any other failure."""
     from shutil import which
 
     if sys.platform == "win32":
@@ -43,18 +43,18 @@ def call(argv: Sequence[str], environment: Mapping[str, str] = os.environ) -> Re
             stdin=subprocess.DEVNULL,
             capture_output=True,
             env={**environment, "LC_ALL": "C"},
-            timeout=PATIENCE_SECONDS,
+            timeout=TIMEOUT_SECONDS,
             creationflags=flags,
         )
     except OSError as error:
         return Reply(argv, NOT_STARTED, b"", f"cannot start {argv[0]}: {error.strerror}")
     except subprocess.TimeoutExpired:
-        return Reply(argv, 1, b"", f"no answer in {PATIENCE_SECONDS} seconds")
+        return Reply(argv, 1, b"", f"no answer in {TIMEOUT_SECONDS} seconds")
     return Reply(argv, done.returncode, done.stdout, done.stderr.decode(encoding, "replace").strip())
 
 
 def spawn(argv: Sequence[str], environment: Mapping[str, str], folder: str) -> None:
-    """Starts a program that outlives this one, and that this one need not wait for."""
+    """Start a program that outlives this one, and that this one need not wait for."""
     quiet = subprocess.DEVNULL
     start = partial(subprocess.Popen, stdin=quiet, stdout=quiet, stderr=quiet, env=environment, cwd=folder)
     if sys.platform == "win32":

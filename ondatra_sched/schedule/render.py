@@ -1,4 +1,4 @@
-"""Fills the templates. The only jinja2."""
+"""Fills the templates. Only this imports jinja2."""
 
 from functools import cache
 from importlib.resources import files
@@ -7,7 +7,7 @@ from jinja2 import Environment, StrictUndefined, Template
 
 
 def render(name: str, /, **values: object) -> str:
-    """Values are escaped for XML here; for the other formats, by the caller."""
+    """Fill a template. Values are escaped here for XML, and by the caller for other formats."""
     return _template(name).render(values)
 
 

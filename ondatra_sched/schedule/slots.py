@@ -1,4 +1,4 @@
-"""Questions about past slots, for the few ticks that must ask."""
+"""Answers questions about past slots, for the few ticks that must ask."""
 
 import time
 
@@ -9,12 +9,12 @@ from ondatra_sched.schedule.zones import system_zone
 
 
 def has_passed(cron: str, after: float) -> bool:
-    """Whether a slot lies between then and now."""
+    """Return whether a slot lies between `after` and now."""
     return next(upcoming(parse_cron(cron), after, system_zone())) <= time.time()
 
 
 class InstalledSlots:
-    """Those of a unit, which has none once it is suspended or removed."""
+    """Gives the slots of an installed unit, which has none once it is suspended or removed."""
 
     def __init__(self, backend: str, project_id: str, job: str) -> None:
         self._backend = Backends()[backend]
@@ -25,6 +25,6 @@ class InstalledSlots:
         return self._unit is not None and has_passed(self._unit.cron, max(instant, self._unit.since))
 
     def will_fire_again(self) -> bool:
-        """Whether the scheduler is sure to make up for a slot, once the job's process has gone."""
+        """Return whether the scheduler is sure to make up for a slot, once the job's process has gone."""
         last = self._unit and self._backend.last_firing(self._unit)
         return last is not None and self.any_since(last)

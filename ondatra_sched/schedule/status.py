@@ -1,4 +1,4 @@
-"""A schedule's state, read back from its unit, the OS and the history."""
+"""Reports a schedule's state, read back from its unit, the scheduler and the history."""
 
 import os
 from collections.abc import Sequence
@@ -11,8 +11,8 @@ from ondatra_sched.project.layout import SETTINGS_FILE, Layout
 from ondatra_sched.project.settings import PIPELINE, load_settings
 from ondatra_sched.runs.history import JobHistory, Run, job_history, job_names
 from ondatra_sched.schedule import health, memory
+from ondatra_sched.schedule.argv import WATCHER
 from ondatra_sched.schedule.backends import Backends
-from ondatra_sched.schedule.firing import WATCHER
 from ondatra_sched.schedule.identity import holds
 from ondatra_sched.schedule.installed import Installed
 from ondatra_sched.schedule.moving import has_moved, try_to_follow
@@ -32,9 +32,9 @@ def status(layout: Layout, job: str = PIPELINE) -> Json | None:
 
 
 def report(installed: Installed, entry: Entry, notes: Sequence[str] = ()) -> Json:
-    """As seen from a project's folder."""
+    """Return the status of one unit, as seen from a project's folder."""
     found = _report(installed.backends, entry, installed.entries, installed.layout)
-    found["notes"] = [*notes, *(doubt.message for doubt in installed.backends.doubts)]
+    found["notes"] = [*notes, *(error.message for error in installed.backends.read_errors)]
     if home := installed.other_home():
         found["notes"].append(f"This is the schedule of another clone, {home}.")
     if len({other.backend for other in installed.entries}) > 1:
@@ -47,15 +47,15 @@ def report(installed: Installed, entry: Entry, notes: Sequence[str] = ()) -> Jso
 def list_schedules() -> list[Json]:
     backends = Backends()
     entries = backends.read()
-    if not entries and backends.doubts:
-        raise backends.doubts[0]
+    if not entries and backends.read_errors:
+        raise backends.read_errors[0]
     jobs = [entry for entry in entries if entry.unit.job != WATCHER]
     jobs.sort(key=lambda entry: (entry.unit.root, entry.unit.job != PIPELINE, entry.unit.job))
     return [_report(backends, entry, entries, None) for entry in jobs]
 
 
 def why_absent(layout: Layout, job: str) -> list[str]:
-    """What to do about a job that has no schedule."""
+    """Return advice for a job that has no schedule."""
     advice = []
     if job == PIPELINE:
         advice.append('Install one, as in: ondatrasql schedule "*/5 * * * *"')
@@ -74,7 +74,7 @@ def why_absent(layout: Layout, job: str) -> list[str]:
 
 
 def job_states(layout: Layout) -> list[Json]:
-    """A row for each job that is scheduled, is in `ondatra.toml` or has ever run."""
+    """Return a row for each job that is scheduled, is in `ondatra.toml` or has ever run."""
     installed = Installed(layout)
     try:
         written = {name: job.cron for name, job in load_settings(layout).jobs.items()}

@@ -12,10 +12,11 @@ from ondatra_sched.project.layout import SETTINGS_FILE, Layout
 from ondatra_sched.project.settings import PIPELINE, Job, Settings, load_settings
 from ondatra_sched.project.stamps import stamp
 from ondatra_sched.schedule import memory
+from ondatra_sched.schedule.argv import WATCHER
 from ondatra_sched.schedule.backend import Backend
 from ondatra_sched.schedule.change import change
-from ondatra_sched.schedule.firing import SETTLE_SECONDS, WATCHER, sync_is_due
 from ondatra_sched.schedule.installed import Installed, changing
+from ondatra_sched.schedule.memory import SETTLE_SECONDS, sync_is_due
 from ondatra_sched.schedule.unit import Entry
 
 CheckJob = Callable[[Settings, Job], object]  # raises an OndatraError for a job that cannot run
@@ -49,7 +50,7 @@ def sync(
 
 
 def sync_after_save(layout: Layout, check_job: CheckJob, note: Note, *, keeps_trying: bool) -> bool:
-    """A tick tries once; the watcher goes on for a minute, since a script may be saved after the file.
+    """Sync a saved file. The watcher keeps trying for a minute, since a script may be saved after it.
 
     Returns whether it went well.
     """
@@ -67,7 +68,7 @@ def sync_after_save(layout: Layout, check_job: CheckJob, note: Note, *, keeps_tr
 
 
 def _is_due_after(layout: Layout, pause: float) -> bool:
-    """A save cuts the pause short. So does removal, which leaves no process behind."""
+    """Pause, and return whether a sync is still due. A save or a removal cuts the pause short."""
     seen, deadline = stamp(layout.settings_file), time.monotonic() + pause
     while sync_is_due(layout) and memory.recall(layout, memory.HOME):
         if time.monotonic() >= deadline or stamp(layout.settings_file) != seen:
@@ -78,7 +79,9 @@ def _is_due_after(layout: Layout, pause: float) -> bool:
 
 def _sync_saves(layout: Layout, check_job: CheckJob, note: Note) -> None:
     deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
-    while sync_is_due(layout) and _has_settled(layout, deadline):  # a save in mid-sync starts no watcher
+    while sync_is_due(layout) and _wait_until_unchanged(
+        layout, deadline
+    ):  # a save in mid-sync starts no watcher
         if not os.path.isdir(layout.root):  # moved or deleted meanwhile
             break
         with changing(layout) as installed:
@@ -98,7 +101,7 @@ def _sync_saves(layout: Layout, check_job: CheckJob, note: Note) -> None:
 
 
 def sync_at_install(installed: Installed, check_job: CheckJob) -> list[str]:
-    """As a save would, so that no job begins at some later touch of the file. Returns notes."""
+    """Sync as a save would, so that no job begins at some later touch of the file. Return notes."""
     try:
         summary = _apply(installed, check_job, None, repair=False)[0].summary
     except OndatraError:
@@ -109,7 +112,7 @@ def sync_at_install(installed: Installed, check_job: CheckJob) -> list[str]:
 
 
 def fault_in_file(layout: Layout, installed_jobs: Iterable[str]) -> str:
-    """One that only a save can mend. A script, `.env` or the scheduler may come right without one."""
+    """Return a mistake that only a save can mend. A script or `.env` may come right without one."""
     try:
         for job in _wanted_settings(layout, installed_jobs).jobs.values():
             with _blaming_cron_of(job):
@@ -143,7 +146,7 @@ def _wanted_settings(layout: Layout, installed_jobs: Iterable[str]) -> Settings:
 
 
 class _Plan:
-    """`repair` also undoes what was done to a unit from outside, which a mere save must not."""
+    """Lists what a sync changes. `repair` also undoes edits from outside, which a mere save must not."""
 
     def __init__(self, installed: Installed, backend: Backend, check_job: CheckJob, *, repair: bool) -> None:
         layout = installed.layout
@@ -181,7 +184,7 @@ def _verdict(old: Entry | None, new: Entry, repair: bool) -> str:
 def _apply(
     installed: Installed, check_job: CheckJob, asked: str | None, repair: bool
 ) -> tuple[_Plan, list[str]]:
-    """Remembers which state of the file it saw, and how that went, for ticks and for status."""
+    """Apply the plan, and remember which state of the file it saw and how that went."""
     layout = installed.layout
     seen = stamp(layout.settings_file)
     notes = []
@@ -207,8 +210,8 @@ def _in_one_line(error: OndatraError) -> str:
     return f"{error.message} {error.hint}".rstrip()
 
 
-def _has_settled(layout: Layout, deadline: float) -> bool:
-    """Waits until the file has been unchanged for a while, since an editor saves in several steps."""
+def _wait_until_unchanged(layout: Layout, deadline: float) -> bool:
+    """Wait until the file has been unchanged for a while, since an editor saves in several steps."""
     seen = stamp(layout.settings_file)
     age = time.time() - seen[2] / 1e9 if seen and os.name == "posix" else 0  # ctime cannot be put back
     quiet_since = time.monotonic() - max(age, 0)

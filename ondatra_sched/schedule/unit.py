@@ -1,4 +1,4 @@
-"""One schedule as the OS holds it. Each unit carries a record of itself, which is how it is read back."""
+"""Describes one installed schedule. Each unit carries a record of itself, from which it is read back."""
 
 import json
 import re
@@ -6,7 +6,7 @@ from typing import NamedTuple
 from zlib import crc32
 
 from ondatra_sched.project.settings import PIPELINE
-from ondatra_sched.schedule.firing import FORMAT, WATCHER, firing_argv
+from ondatra_sched.schedule.argv import FORMAT, WATCHER, firing_argv
 
 # Of the names that `Unit.name` gives; launchd's differ only in their start and their separator.
 NAME_PATTERN = r"(?P<id>[0-9a-f]{8})(?:(?P<watcher>_watch)|[-.](?P<job>[A-Za-z0-9][A-Za-z0-9_-]*))?"
@@ -41,7 +41,7 @@ class File(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """A unit that is installed, or is about to be."""
+    """Stands for a unit that is installed, or is about to be."""
 
     backend: str
     unit: Unit
@@ -50,13 +50,13 @@ class Entry(NamedTuple):
     edited: bool = False
 
 
-def write_record(unit: Unit, tree_hash: str) -> str:
-    """One line of ASCII. `tree_hash` is what, in the rest of the unit, decides when and what it runs."""
-    return json.dumps({**unit._asdict(), "check": _checksum(unit, tree_hash)}, separators=(",", ":"))
+def write_record(unit: Unit, checked_text: str) -> str:
+    """Return the record as one line of ASCII, with a checksum that also covers `checked_text`."""
+    return json.dumps({**unit._asdict(), "check": _checksum(unit, checked_text)}, separators=(",", ":"))
 
 
-def read_record(name: re.Match[str], record: str, tree_hash: str) -> tuple[Unit, bool]:
-    """The unit, and whether it was edited. `name` has matched `NAME_PATTERN`."""
+def read_record(name: re.Match[str], record: str, checked_text: str) -> tuple[Unit, bool]:
+    """Return the unit, and whether it was edited. `name` has matched `NAME_PATTERN`."""
     named = Unit(name["id"], WATCHER if name["watcher"] else name["job"] or PIPELINE)
     try:
         fields = json.loads(record)
@@ -68,8 +68,8 @@ def read_record(name: re.Match[str], record: str, tree_hash: str) -> tuple[Unit,
         return named, True
     if unit[:2] != named[:2] or list(map(type, unit)) != list(map(type, named)):
         return named, True
-    return unit, check != _checksum(unit, tree_hash)
+    return unit, check != _checksum(unit, checked_text)
 
 
-def _checksum(unit: Unit, tree_hash: str) -> int:
-    return crc32(json.dumps([unit, tree_hash]).encode())
+def _checksum(unit: Unit, checked_text: str) -> int:
+    return crc32(json.dumps([unit, checked_text]).encode())

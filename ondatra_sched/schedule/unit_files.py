@@ -1,4 +1,4 @@
-"""Units that are files in a folder, as on systemd and launchd."""
+"""Reads and writes units that are files in a folder."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from ondatra_sched.schedule.unit import NAME_PATTERN, File
 
 
 def find_names(folder: str, prefix: str, suffixes: str, project_id: str) -> list[re.Match[str]]:
-    """One match for each unit that has a file in `folder`. `prefix` and `suffixes` are patterns."""
+    """Return a match for each unit that has a file in `folder`. `prefix` and `suffixes` are patterns."""
     try:
         names = os.listdir(folder)
     except (FileNotFoundError, NotADirectoryError):
@@ -19,7 +19,7 @@ def find_names(folder: str, prefix: str, suffixes: str, project_id: str) -> list
 
 
 def read_file(path: str) -> File:
-    """One that is missing reads as empty."""
+    """Read a file. One that is missing reads as empty."""
     try:
         with open(path, encoding="utf-8", errors="surrogateescape", newline="") as file:
             return File(path, file.read())

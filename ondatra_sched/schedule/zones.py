@@ -1,4 +1,4 @@
-"""The zone that the OS schedules in, and the one that `TZ` names."""
+"""Finds the zone that the OS schedules in, and the one that `TZ` names."""
 
 import os
 import sys

@@ -16,7 +16,7 @@ from tests.support import PROGRAM
 TOOLS = Path(__file__).parent / "tools"
 _REAL_PATH = os.environ["PATH"]  # at import, before conftest.py hides the schedulers
 AWKWARD_NAME = 'my 100% $hop\'s "data" & Ünï'
-_PATIENCE_SECONDS = 180  # cron may take a minute to load a line, and another to fire it
+_TIMEOUT_SECONDS = 180  # cron may take a minute to load a line, and another to fire it
 
 # Half a year away, so that neither comes due in a test, whatever the date.
 FAR_MONTH = (date.today().month + 5) % 12 + 1
@@ -54,7 +54,7 @@ def unavailable(reason):
 
 
 def wait_until(condition, pause=0.05):
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
     while not (result := condition()):
         assert time.monotonic() < deadline, "it did not happen"
         time.sleep(pause)
@@ -84,10 +84,10 @@ class Machine:
             stderr=subprocess.PIPE,
             text=True,
         )
-        greeting = self._agent.stdout.readline()
-        if not greeting:
+        probe = self._agent.stdout.readline()
+        if not probe:
             unavailable(f"no private {backend} can start here: {self._agent.communicate()[1].strip()}")
-        self.home = Path(json.loads(greeting))
+        self.home = Path(json.loads(probe))
 
     def __enter__(self):
         return self

@@ -6,8 +6,9 @@ import sys
 
 import pytest
 
-from ondatra_sched.schedule.backends import NAMES
-from ondatra_sched.schedule.firing import firing_argv, parse_firing
+from ondatra_sched.schedule.argv import firing_argv
+from ondatra_sched.schedule.firing import parse_firing
+from ondatra_sched.schedule.traits import NAMES
 
 NO_PROGRAMS = {"PATH": "/nonexistent"}
 
@@ -36,6 +37,8 @@ def test_a_dry_run_renders_any_backend_in_tz_and_writes_nothing(shop, private_ho
         (["remov"], "Did you mean remove?"),
         (["daily"], "Did you mean @daily?"),
         (["CRON_TZ=UTC 0 0 * * *"], "in the system's zone"),
+        (["@daily", "--bakend", "crontab"], "No such option: --bakend"),
+        (["--zone", "utc", "@daily"], "No such option: --zone"),
         (["--dry-run"], "need a cron expression"),
         (["@daily", "--job", "report"], "is set in ondatra.toml"),
         (["remove", "--job", ""], "empty name"),

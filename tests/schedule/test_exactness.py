@@ -10,7 +10,8 @@ from hypothesis import given
 
 from ondatra_sched.cron.zone import Zone
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.schedule.backends import NAMES, Backends
+from ondatra_sched.schedule.backends import Backends
+from ondatra_sched.schedule.traits import NAMES
 from ondatra_sched.schedule.unit import Unit
 from tests.cron.expressions import cronsim_between, generated, real_expressions, seeded, shared_file
 from tests.schedule import expansion

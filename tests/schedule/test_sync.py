@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ondatra_sched.jobs.check import check_job
 from ondatra_sched.schedule import sync
-from ondatra_sched.schedule.firing import sync_is_due
+from ondatra_sched.schedule.memory import sync_is_due
 from tests.schedule.machines import FAR, FAR_TOO, ended_runs, wait_until, write_program
 
 
@@ -59,7 +59,7 @@ def test_a_project_that_moves_while_a_save_settles_is_not_made_anew(launchd, sho
     launchd.install(shop)
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     shop.write("ondatra.toml", jobs(report=FAR))
-    monkeypatch.setattr(sync, "_has_settled", lambda *_: shop.root.rename(tmp_path / "store"))
+    monkeypatch.setattr(sync, "_wait_until_unchanged", lambda *_: shop.root.rename(tmp_path / "store"))
     sync.sync_after_save(shop.layout, check_job, print, keeps_trying=True)
     assert not shop.root.exists()
 

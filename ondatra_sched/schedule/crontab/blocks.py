@@ -1,4 +1,4 @@
-"""Our marked blocks within a user's crontab. Pure; every other byte is kept."""
+"""Finds and replaces our marked blocks in the text of a crontab, keeping every other byte."""
 
 import re
 from collections.abc import Mapping
@@ -42,13 +42,13 @@ def find_blocks(crontab: str) -> list[Block]:
 
 
 def variables_above(crontab: str, name: str) -> dict[str, str]:
-    """Those that the named block inherits."""
+    """Return the variables that the named block inherits."""
     above = crontab.partition(f"# BEGIN {name} ")[0]
     return {found[1]: found[3] for found in _VARIABLE.finditer(above)}
 
 
 def with_blocks(crontab: str, changes: Mapping[str, str]) -> str:
-    """Each named block is replaced where it stands, or added at the end; "" removes it."""
+    """Replace each named block where it stands, or add it at the end. An empty text removes it."""
     left = dict(changes)
     for block in reversed(find_blocks(crontab)):
         if block.begin["name"] in changes:

@@ -1,4 +1,4 @@
-"""Whether a cron daemon runs and will see an edit, which a `crontab` program alone does not prove."""
+"""Finds out whether a cron daemon runs and will see an edit, which a `crontab` program does not prove."""
 
 import os
 import re
@@ -12,7 +12,7 @@ _FILE_CLOCK_LAG_SECONDS = 0.02
 
 
 def wait_until_an_edit_would_show() -> None:
-    """cron compares its spool's mtime in whole seconds, and may never load a second edit within one."""
+    """Wait for the next second, since cron may never load a second edit made within one."""
     for spool in filter(os.path.exists, _SPOOLS):
         left = int(os.path.getmtime(spool)) + 1 + _FILE_CLOCK_LAG_SECONDS - time.time()
         if 0 < left < 2:  # more means that the clock was set back

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Sequence
 from functools import cached_property
 from shutil import which
@@ -24,7 +25,7 @@ _UNTOUCHED = "The crontab is untouched. Mend that, so that `crontab -l` works."
 
 
 def backup_path() -> str:
-    """The crontab as it was before our last edit. It also shows that the user chose this backend."""
+    """Return the path of the crontab as it was before our last edit. It exists once cron was chosen."""
     return os.path.join(user_state_home(), "crontab.before")
 
 
@@ -49,7 +50,7 @@ class Crontab(Backend):
         )
         return (File("crontab", content),)
 
-    def tree_hash(self, files: Sequence[File]) -> str:
+    def checked_text(self, files: Sequence[File]) -> str:
         return find_blocks(files[0].content)[0].body
 
     def prepare(self) -> None:
@@ -59,9 +60,18 @@ class Crontab(Backend):
         self._is_busybox = os.path.basename(os.path.realpath(program)) in ("busybox", "bbsuid")
 
     def read(self, project_id: str = "") -> list[Entry]:
+        was_chosen = os.path.exists(backup_path())
+        if sys.platform == "darwin" and not was_chosen:  # merely asking raises a permission dialog
+            return []
+        try:
+            self._last_read = _current()
+            blocks = find_blocks(self._last_read)
+        except OndatraError:
+            if was_chosen:
+                raise
+            return []  # many users are denied cron
         entries = []
-        self._last_read = _current()
-        for block in find_blocks(self._last_read):
+        for block in blocks:
             if project_id in ("", block.begin["id"]):
                 unit, edited = read_record(block.begin, block.begin["record"] or "", block.body)
                 active = bool(re.search(r"^[ \t]*[^#\s]", block.body, re.MULTILINE))
@@ -81,7 +91,7 @@ class Crontab(Backend):
                 self._install(before, after)
 
     def start(self, unit: Unit) -> None:
-        """cron cannot start a line on request, so this starts it with what cron would give it."""
+        """Start the line with what cron would give it, since cron cannot start one on request."""
         home = os.path.expanduser("~")
         environment = {"HOME": home, "LOGNAME": user_name(), "PATH": "/usr/bin:/bin", "SHELL": "/bin/sh"}
         spawn(unit.argv(self.name), environment | variables_above(self._last_read, unit.name), home)
@@ -95,7 +105,7 @@ class Crontab(Backend):
             "Move the block above it with `crontab -e`."
         ]
 
-    def settle_in(self, root: str) -> list[str]:
+    def finish_install(self, root: str) -> list[str]:
         return ["cron does not make up for a run that is missed while the machine is off or asleep."]
 
     def problems(self) -> list[str]:
@@ -113,12 +123,12 @@ class Crontab(Backend):
             file.write(_encoded(after))
             file.flush()
             wait_until_an_edit_would_show()
-            self.insist(call(["crontab", file.name]), "The crontab is as it was.")
+            self.require_success(call(["crontab", file.name]), "The crontab is as it was.")
 
 
 def _current() -> str:
     reply = call(["crontab", "-l"])
-    if reply.code and not _NO_CRONTAB.search(reply.complaint):
+    if reply.code and not _NO_CRONTAB.search(reply.stderr):
         raise reply.error(_UNTOUCHED)
     return reply.text
 

@@ -1,4 +1,4 @@
-"""One crontab line that Vixie cron, cronie and BusyBox read alike. Pure."""
+"""Writes one crontab line that Vixie cron, cronie and BusyBox read alike."""
 
 import shlex
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ MAX_COMMAND_BYTES = 990
 
 
 def fields(cron: Cron) -> str:
-    """Numbers only, with Sunday as 0. A leading star stays wherever cron's rules turn on it."""
+    """Write the fields as numbers, with Sunday as 0. A leading star stays where cron's rules turn on it."""
     if needs_both_days(cron):
         day, weekday = _starred(cron.day, 1, 31), _starred(cron.weekday, 0, 6)
     else:
@@ -26,7 +26,7 @@ def needs_both_days(cron: Cron) -> bool:
 
 
 def command(argv: Sequence[str]) -> str:
-    """The runner keeps its own log, so nothing is left for cron to mail."""
+    """Quote the command and discard its output, since the runner keeps its own log."""
     text = " ".join(map(_word, argv)) + " >/dev/null 2>&1"
     if len(text.encode()) > MAX_COMMAND_BYTES:
         raise OndatraError(
@@ -46,7 +46,7 @@ def _starred(field: Field, lowest: int, highest: int) -> str:
 
 
 def _word(text: str) -> str:
-    """Outside quotes, `\\%` is right whether cron or the shell takes the backslash off.
+    """Quote one word. Outside quotes, `\\%` is right whether cron or the shell takes the backslash off.
 
     Debian's cron halves a doubled backslash, so quotes come between any two.
     """

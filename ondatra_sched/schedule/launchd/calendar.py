@@ -1,4 +1,4 @@
-"""Cron as the entries of `StartCalendarInterval`. Pure."""
+"""Translates a cron to the entries of `StartCalendarInterval`."""
 
 from itertools import product
 
@@ -26,12 +26,12 @@ def calendar(cron: Cron) -> list[Keys]:
 
 
 def fires_on_extra_days(cron: Cron) -> bool:
-    """launchd ignores Month beside Weekday, and carries a Day that the month lacks into the next."""
+    """Return whether launchd fires too often: it ignores Month beside Weekday, and carries a Day over."""
     return any(date.keys() >= {"Month", "Weekday"} or date.get("Day", 0) > 28 for date in _dates(cron))
 
 
 def _dates(cron: Cron) -> list[Keys]:
-    """Day and Weekday never share an entry, since accounts differ on what that means."""
+    """Return the date keys. Day and Weekday never share an entry, since accounts of its meaning differ."""
     return [date for rule in cron.day_rules for date in _dates_of(cron, rule)]
 
 

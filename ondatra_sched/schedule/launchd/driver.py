@@ -8,14 +8,15 @@ from typing import Any
 from ondatra_sched.cron.parse import parse_cron
 from ondatra_sched.project.layout import SETTINGS_FILE
 from ondatra_sched.schedule.account import user_id
+from ondatra_sched.schedule.argv import WATCHER
 from ondatra_sched.schedule.backend import Backend
-from ondatra_sched.schedule.firing import WATCHER, launchd_file
+from ondatra_sched.schedule.launchd import agent_file
 from ondatra_sched.schedule.launchd.calendar import calendar, fires_on_extra_days
 from ondatra_sched.schedule.programs import Reply, call
 from ondatra_sched.schedule.unit import Entry, File, Unit, read_record
 from ondatra_sched.schedule.unit_files import delete, find_names, read_file, write_file
 
-_PATIENCE_SECONDS = 8  # a label lingers for about five after bootout
+_TIMEOUT_SECONDS = 8  # a label lingers for about five after bootout
 _NOT_LOADED = 3
 _IN_PROGRESS = 36
 _STILL_UNLOADING = (5, _IN_PROGRESS, 37)
@@ -31,7 +32,6 @@ _SEE_LOGIN_ITEMS = "Check that it is allowed under System Settings > General > L
 
 class Launchd(Backend):
     name = "launchd"
-    has_watcher = True
     _has_gui = True
 
     def label(self, unit: Unit) -> str:
@@ -54,17 +54,17 @@ class Launchd(Backend):
         )
         return (File(_path(unit, ".plist"), content),)
 
-    def tree_hash(self, files: Sequence[File]) -> str:
+    def checked_text(self, files: Sequence[File]) -> str:
         return _take_apart(files[0])[1]
 
     def prepare(self) -> None:
         gui, user = _domains()
         self._has_gui = _launchctl("print", gui).code == 0
         if not self._has_gui:
-            self.insist(_launchctl("print", user), "launchd is on macOS only. Leave out --backend.")
+            self.require_success(_launchctl("print", user), "launchd is on macOS only. Leave out --backend.")
 
     def read(self, project_id: str = "") -> list[Entry]:
-        folder = os.path.dirname(launchd_file("", "", ""))
+        folder = os.path.dirname(agent_file("", "", ""))
         entries = []
         for name in find_names(folder, r"sh\.ondatra\.", "plist", project_id):
             file = read_file(os.path.join(folder, name[0]))
@@ -88,9 +88,11 @@ class Launchd(Backend):
 
     def start(self, unit: Unit) -> None:
         target = self._target(unit) or f"{_domains()[0]}/{self.label(unit)}"
-        self.insist(_launchctl("kickstart", target), "Run `ondatrasql schedule`, which names the fix.")
+        self.require_success(
+            _launchctl("kickstart", target), "Run `ondatrasql schedule`, which names the fix."
+        )
 
-    def settle_in(self, root: str) -> list[str]:
+    def finish_install(self, root: str) -> list[str]:
         notes = []
         folders = (*(os.path.realpath(os.path.expanduser(folder)) for folder in _PROTECTED), "/Volumes")
         for folder in folders:
@@ -104,7 +106,7 @@ class Launchd(Backend):
         return notes
 
     def _target(self, unit: Unit) -> str | None:
-        """Where it is loaded, if it is."""
+        """Return the domain and label under which the agent is loaded, if it is."""
         targets = (f"{domain}/{self.label(unit)}" for domain in _domains())
         return next((target for target in targets if _launchctl("print", target).code == 0), None)
 
@@ -113,7 +115,9 @@ class Launchd(Backend):
             reply = _launchctl("bootout", target)
             is_leaving = reply.code in (0, _NOT_LOADED, *_STILL_UNLOADING)
             if not is_leaving or _repeat(("print", target), while_in=(0,)).code == 0:
-                self.insist(reply._replace(code=reply.code or _IN_PROGRESS), "It is still loaded. Try again.")
+                self.require_success(
+                    reply._replace(code=reply.code or _IN_PROGRESS), "It is still loaded. Try again."
+                )
                 return
 
     def _bootstrap(self, entry: Entry) -> None:
@@ -121,11 +125,11 @@ class Launchd(Backend):
         domain = _domains()["<string>Background</string>" in file.content]
         _launchctl("enable", f"{domain}/{self.label(entry.unit)}")  # undoes `launchctl disable`
         reply = _repeat(("bootstrap", domain, file.path), while_in=_STILL_UNLOADING)
-        self.insist(reply, _SEE_LOGIN_ITEMS)
+        self.require_success(reply, _SEE_LOGIN_ITEMS)
 
 
 def _path(unit: Unit, extension: str) -> str:
-    return launchd_file(unit.project_id, unit.job, extension)
+    return agent_file(unit.project_id, unit.job, extension)
 
 
 def _domains() -> tuple[str, str]:
@@ -137,14 +141,14 @@ def _launchctl(*arguments: str) -> Reply:
 
 
 def _repeat(arguments: Sequence[str], while_in: Sequence[int]) -> Reply:
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
     while (reply := _launchctl(*arguments)).code in while_in and time.monotonic() < deadline:
         time.sleep(0.1)
     return reply
 
 
 def _take_apart(file: File) -> tuple[str, str]:
-    """The record and the tree_hash."""
+    """Return the record of a plist, and the rest of it."""
     import json
     import plistlib
     from xml.parsers.expat import ExpatError

@@ -25,7 +25,7 @@ class Schtasks(Backend):
     _is_installing = False
 
     def program(self) -> tuple[str, ...]:
-        """pythonw opens no console window."""
+        """Return pythonw, which opens no console window."""
         windowless = os.path.join(os.path.dirname(sys.executable), "pythonw.exe")
         is_missing = self._is_installing and not os.path.isfile(windowless)
         return (sys.executable if is_missing else windowless, *MODULE_ARGUMENTS)
@@ -49,8 +49,8 @@ class Schtasks(Backend):
         )
         return (File(f"{unit.name}.xml", content),)
 
-    def tree_hash(self, files: Sequence[File]) -> str:
-        return _essence(_parse(files[0].content))
+    def checked_text(self, files: Sequence[File]) -> str:
+        return _checked_text(_parse(files[0].content))
 
     def prepare(self) -> None:
         self._is_installing = True
@@ -61,7 +61,7 @@ class Schtasks(Backend):
         for name in self._names():
             if project_id in ("", name["id"]) and (task := self._export(name[1])) is not None:
                 record = task.findtext("{*}RegistrationInfo/{*}Description", "")
-                unit, edited = read_record(name, record, _essence(task))
+                unit, edited = read_record(name, record, _checked_text(task))
                 switches = [
                     *task.iterfind("{*}Settings/{*}Enabled"),
                     *task.iterfind("{*}Triggers/*/{*}Enabled"),
@@ -72,30 +72,34 @@ class Schtasks(Backend):
 
     def apply(self, put: Sequence[Entry], drop: Sequence[Unit]) -> None:
         for unit in drop:  # first, since a job renamed only in case keeps its task's name
-            self.insist(_schtasks("/delete", "/tn", unit.name, "/f"), _SEE_POLICY)
+            self.require_success(_schtasks("/delete", "/tn", unit.name, "/f"), _SEE_POLICY)
         for entry in put:
             with TemporaryDirectory() as folder:
                 path = os.path.join(folder, entry.files[0].path)
                 with open(path, "w", encoding="utf-16-le", newline="\r\n") as file:
                     file.write("\ufeff" + entry.files[0].content)
-                self.insist(_schtasks("/create", "/tn", entry.unit.name, "/xml", path, "/f"), _SEE_POLICY)
+                self.require_success(
+                    _schtasks("/create", "/tn", entry.unit.name, "/xml", path, "/f"), _SEE_POLICY
+                )
 
     def start(self, unit: Unit) -> None:
-        self.insist(_schtasks("/run", "/tn", unit.name), "Run `ondatrasql schedule`, which names the fix.")
+        self.require_success(
+            _schtasks("/run", "/tn", unit.name), "Run `ondatrasql schedule`, which names the fix."
+        )
 
-    def settle_in(self, root: str) -> list[str]:
+    def finish_install(self, root: str) -> list[str]:
         return ["The task runs while you are logged on; a locked screen is fine."]
 
     def _names(self) -> list[re.Match[str]]:
         reply = _schtasks("/query", "/fo", "csv", "/nh")
-        self.insist(reply, "Task Scheduler is on Windows only, and its service must be running.")
+        self.require_success(reply, "Task Scheduler is on Windows only, and its service must be running.")
         return list({name[1]: name for name in _LISTED.finditer(_ascii(reply))}.values())
 
     def _export(self, name: str) -> ElementTree.Element | None:
         reply = _schtasks("/query", "/tn", name, "/xml", "/hresult")
         if reply.code & 0xFFFFFFFF == _ABSENT:  # deleted since it was listed
             return None
-        self.insist(reply, _SEE_POLICY)
+        self.require_success(reply, _SEE_POLICY)
         return _parse(_ascii(reply))
 
 
@@ -104,7 +108,7 @@ def _schtasks(*arguments: str) -> Reply:
 
 
 def _ascii(reply: Reply) -> str:
-    """The code page of its output varies; all that is read from it is ASCII."""
+    """Return the ASCII of the output, which is all that is read, since its code page varies."""
     return reply.output.decode("ascii", "ignore").replace("\0", "")
 
 
@@ -115,8 +119,8 @@ def _parse(text: str) -> ElementTree.Element:
         return ElementTree.Element("Task")
 
 
-def _essence(task: ElementTree.Element) -> str:
-    """Windows reorders elements, drops defaults and mangles paths, so only the triggers' values count."""
+def _checked_text(task: ElementTree.Element) -> str:
+    """Return the triggers' values, since Windows reorders elements, drops defaults and mangles paths."""
     defaults = ("Enabled", "StopAtDurationEnd")
     found = []
     for trigger in task.iterfind("{*}Triggers/*"):

@@ -1,4 +1,4 @@
-"""The times of a day as few evenly spaced series, since each takes a trigger. Pure."""
+"""Groups the times of a day into few evenly spaced series, since each takes a trigger."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -15,7 +15,7 @@ class Series(NamedTuple):
 
 
 def cover(minutes: Sequence[int], hours: Sequence[int]) -> list[Series]:
-    """Series of minutes since midnight that hold each time once."""
+    """Return series of minutes since midnight that hold each time once."""
     every_time = [hour * 60 + minute for hour in hours for minute in minutes]
     candidates = [_in_order(every_time)]
     for minute_parts in (_in_order(minutes), _longest_first(minutes)):

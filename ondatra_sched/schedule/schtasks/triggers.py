@@ -1,4 +1,4 @@
-"""Cron as Task Scheduler's calendar triggers. Pure."""
+"""Translates a cron to Task Scheduler's calendar triggers."""
 
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -27,7 +27,7 @@ class Trigger(NamedTuple):
 
 
 def triggers(cron: Cron, now: datetime) -> list[Trigger]:
-    """`now` is the local wall time."""
+    """Return the triggers, which start from the local wall time `now`."""
     schedules = [_schedule_by(cron, rule) for rule in cron.day_rules]
     times = cover(cron.minute.values, cron.hour.values)
     count = len(schedules) * len(times)

@@ -1,4 +1,4 @@
-"""Cron as `OnCalendar=` lines. Pure.
+"""Translates a cron to `OnCalendar=` lines.
 
 Values are plain lists, because systemd's own steps skip runs at the turn of a month.
 """
@@ -14,7 +14,7 @@ YEARS_DATED = 10
 
 
 def changes_ahead(zone: Zone, year: int) -> list[ClockChange]:
-    """From the start of `year` to the end of the tenth after it."""
+    """Return the clock changes from the start of `year` to the end of the tenth year after it."""
     start, end = (int(datetime(y, 1, 1, tzinfo=UTC).timestamp()) for y in (year, year + YEARS_DATED + 1))
     return list(zone.changes(start, end))
 
@@ -22,7 +22,7 @@ def changes_ahead(zone: Zone, year: int) -> list[ClockChange]:
 def calendar(
     cron: Cron, zone: Zone, now: float, changes: Sequence[ClockChange]
 ) -> tuple[list[str], list[str]]:
-    """The recurring lines, and dated ones for what those miss at clock changes. systemd ORs them all."""
+    """Return the recurring lines, and dated ones for what those miss at clock changes. systemd ORs them."""
     offsets = {zone.offset(now), *(offset for change in changes for offset in change[1:])}
     if changes and _is_same_in_utc(cron, offsets):
         return [f"{line} UTC" for line in _recurring(cron)], []
@@ -40,7 +40,7 @@ def _recurring(cron: Cron) -> Iterator[str]:
 
 
 def _is_same_in_utc(cron: Cron, offsets: set[int]) -> bool:
-    """UTC has no repeated hour, through which systemd stays silent."""
+    """Return whether UTC gives the same slots. It has no repeated hour, in which systemd stays silent."""
     every_hour = cron.hour.is_full and cron.month.is_full and cron.day_rules == ((None, None),)
     seconds = {minute * 60 for minute in cron.minute.values}
     unmoved = all({(second + offset) % 3600 for second in seconds} == seconds for offset in offsets)
@@ -48,7 +48,7 @@ def _is_same_in_utc(cron: Cron, offsets: set[int]) -> bool:
 
 
 def _missed(cron: Cron, change: ClockChange) -> list[int]:
-    """Cron's runs in the second pass of a repeated hour, or for a time that the clock jumps over."""
+    """Return cron's runs in the second pass of a repeated hour, or for a time that the clock jumps over."""
     jump = change.after - change.before
     if cron.is_fixed_time:
         skipped = range(change.at + change.before, change.at + change.after, 60)

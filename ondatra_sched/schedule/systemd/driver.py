@@ -12,9 +12,9 @@ from ondatra_sched.cron.zone import ClockChange
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.layout import SETTINGS_FILE
 from ondatra_sched.project.stamps import SECOND_NS, stamp
+from ondatra_sched.schedule.argv import WATCHER
 from ondatra_sched.schedule.backend import Backend
-from ondatra_sched.schedule.firing import WATCHER
-from ondatra_sched.schedule.systemd.calendar import calendar, changes_ahead
+from ondatra_sched.schedule.systemd.calendar import YEARS_DATED, calendar, changes_ahead
 from ondatra_sched.schedule.systemd.manager import Manager, enable_linger, linger, linger_command
 from ondatra_sched.schedule.systemd.quoting import command_line, literal
 from ondatra_sched.schedule.unit import Entry, File, Unit, read_record
@@ -26,7 +26,6 @@ _SEE_JOURNAL = "See `journalctl --user --lines 20`."
 
 class Systemd(Backend):
     name = "systemd"
-    has_watcher = True
 
     def label(self, unit: Unit) -> str:
         return unit.name + (".path" if unit.job == WATCHER else ".timer")
@@ -58,17 +57,35 @@ class Systemd(Backend):
             )
         return tuple(map(File, self._paths(unit.name, self.label(unit)), (service, trigger)))
 
-    def tree_hash(self, files: Sequence[File]) -> str:
+    def checked_text(self, files: Sequence[File]) -> str:
         return _RECORD.sub("", "".join(file.content for file in files))
 
     def clock_digest(self, year: int) -> int:
         changes = self._changes if year == self.year else changes_ahead(self.zone, year)
         return crc32(repr([tuple(change) for change in changes]).encode()) if changes else 0
 
+    def clock_problem(self, unit: Unit) -> str:
+        digest = self.clock_digest(unit.year)
+        if unit.clock != digest or unit.zone != self.zone.name:
+            now = "has new rules" if unit.zone == self.zone.name else f"is now {self.zone.name}"
+            return f"The time zone has changed: it was {unit.zone} at install, and {now}."
+        if digest and self.year >= unit.year + YEARS_DATED:
+            return f"The unit's dates of clock changes end in {unit.year + YEARS_DATED}."
+        return ""
+
+    def explain_absence(self, error: OndatraError) -> OndatraError:
+        if os.path.isdir("/run/systemd/system"):
+            return error
+        return OndatraError(
+            "There is no scheduler on this machine: no systemd user manager, and no running cron.",
+            "Install cron and start it (`service cron start`). Or, as is usual for a container, "
+            "have the host's scheduler run `ondatrasql run` in it.",
+        )
+
     def prepare(self) -> None:
-        if self._manager.greeting.code:
+        if self._manager.probe.code:
             raise OndatraError(
-                f"No systemd user manager answers: {self._manager.greeting.complaint.rstrip('.')}.",
+                f"No systemd user manager answers: {self._manager.probe.stderr.rstrip('.')}.",
                 f"Run {linger_command()}, which starts one, and try again.",
             )
 
@@ -80,7 +97,7 @@ class Systemd(Backend):
             label = name[1] + (".path" if name["watcher"] else ".timer")
             files = tuple(map(read_file, self._paths(name[1], label)))
             record = _RECORD.search(files[0].content)
-            unit, edited = read_record(name, record[1] if record else "", self.tree_hash(files))
+            unit, edited = read_record(name, record[1] if record else "", self.checked_text(files))
             active = states.get(label) == "active" and os.path.lexists(self._link(label))
             entries.append(Entry(self.name, unit, files, active, edited))
         return entries
@@ -102,28 +119,30 @@ class Systemd(Backend):
                 delete(path)
         for entry in put:
             self._write(entry)
-        if self._manager.greeting.code:
+        if self._manager.probe.code:
             return
         gone = [name for unit in drop for name in (f"{unit.name}.service", self.label(unit))]
         self._control("reset-failed", [name for name in {*gone, *reset} if states.get(name) == "failed"])
-        self.insist(self._manager.control("daemon-reload"), _SEE_JOURNAL)
+        self.require_success(self._manager.control("daemon-reload"), _SEE_JOURNAL)
         self._control("start", [self.label(entry.unit) for entry in put if entry.active])
 
     def start(self, unit: Unit) -> None:
-        self.insist(self._manager.control("start", "--no-block", f"{unit.name}.service"), _SEE_JOURNAL)
+        self.require_success(
+            self._manager.control("start", "--no-block", f"{unit.name}.service"), _SEE_JOURNAL
+        )
 
     def last_firing(self, unit: Unit) -> float | None:
-        """It may lie in mid-run: a timer that did not start the run merges its next slot into it."""
+        """Return the timer's stamp. It may lie in mid-run, where the timer merged a slot into the run."""
         found = stamp(self._stamp(self.label(unit)))
         return found[1] / SECOND_NS if found else None
 
-    def settle_in(self, root: str) -> list[str]:
+    def finish_install(self, root: str) -> list[str]:
         if linger() or enable_linger():
             return []
         return [f"To keep the timer going after logout and reboot, run {linger_command()}."]
 
     def overrides(self, unit: Unit) -> list[str]:
-        """Drop-ins of the timer. Those of the service do not change when it runs."""
+        """Report drop-ins of the timer. Those of the service do not change when it runs."""
         label = self.label(unit)
         folder = os.path.join(self._folder, f"{label}.d")
         if not (os.path.isdir(folder) and any(name.endswith(".conf") for name in os.listdir(folder))):
@@ -135,7 +154,7 @@ class Systemd(Backend):
 
     @cached_property
     def _problems(self) -> list[str]:
-        if self._manager.greeting.code:
+        if self._manager.probe.code:
             return [f"No systemd user manager answers. Run {linger_command()}."]
         if linger() is False:
             return [f"Linger is off, so the timer stops at logout. Run {linger_command()}."]
@@ -176,4 +195,4 @@ class Systemd(Backend):
 
     def _control(self, verb: str, names: list[str]) -> None:
         if names:
-            self.insist(self._manager.control(verb, *names), _SEE_JOURNAL)
+            self.require_success(self._manager.control(verb, *names), _SEE_JOURNAL)

@@ -12,19 +12,19 @@ class Manager:
         return call(["systemctl", "--user", *arguments], self._environment)
 
     @cached_property
-    def greeting(self) -> Reply:
-        """Fails where there is no manager."""
+    def probe(self) -> Reply:
+        """Ask the manager for its environment, which fails where there is no manager."""
         return self.control("show-environment")
 
     def folder(self, variable: str, default: str) -> str:
-        """An XDG folder as the manager has it, which need not be as the shell has it."""
-        variables = dict(line.partition("=")[::2] for line in self.greeting.text.splitlines())
-        found = (os.environ if self.greeting.code else variables).get(variable, "")
+        """Return an XDG folder as the manager has it, which need not be as the shell has it."""
+        variables = dict(line.partition("=")[::2] for line in self.probe.text.splitlines())
+        found = (os.environ if self.probe.code else variables).get(variable, "")
         return found if os.path.isabs(found) else os.path.expanduser(default)
 
     def states(self, prefix: str) -> dict[str, str]:
-        """The active state of each unit in the manager's memory."""
-        if self.greeting.code:
+        """Return the active state of each unit in the manager's memory."""
+        if self.probe.code:
             return {}
         reply = self.control("list-units", "--all", "--full", "--plain", "--no-legend", f"{prefix}*")
         if reply.code:
@@ -33,7 +33,7 @@ class Manager:
 
     @cached_property
     def _environment(self) -> dict[str, str]:
-        """`su` leaves the runtime folder unset, or set to another user's."""
+        """Return the environment with this user's runtime folder, which `su` leaves unset or wrong."""
         environment = dict(os.environ)
         named = environment.get("XDG_RUNTIME_DIR")
         if not named or (os.path.exists(named) and os.stat(named).st_uid != user_id()):
@@ -43,7 +43,7 @@ class Manager:
 
 
 def linger() -> bool | None:
-    """Whether the manager runs with nobody logged in. None if logind does not say."""
+    """Return whether the manager runs with nobody logged in, or None if logind does not say."""
     reply = call(["loginctl", "show-user", str(user_id()), "--property=Linger"])
     return {"Linger=yes": True, "Linger=no": False}.get(reply.text.strip())
 

@@ -1,4 +1,4 @@
-"""Users' text in a unit file. Pure."""
+"""Quotes users' text for a unit file."""
 
 import re
 from collections.abc import Sequence
