@@ -1,0 +1,1 @@
+"""Keeps copies of the tables that models read from the connections of ondatra.toml."""
