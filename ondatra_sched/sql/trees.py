@@ -1,7 +1,7 @@
 """DuckDB's parse tree, as the JSON that it prints: walking it and building parts of it."""
 
 import marshal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 Tree = dict[str, Any]
@@ -19,6 +19,20 @@ def nodes(tree: Any, *, subqueries: bool = True) -> Iterator[Tree]:
             waiting.extend(
                 value for key, value in node.items() if value and (subqueries or key != "subquery")
             )
+
+
+def transform(tree: Any, replace: Callable[[Tree], Tree | None]) -> Any:
+    """Return a copy of a tree, or of a list of trees, without positions and with some objects replaced.
+
+    `replace` sees parents first. What it returns is taken as it is; after None, the children have their turn.
+    """
+    if type(tree) is list:
+        return [transform(item, replace) for item in tree]
+    if type(tree) is not dict:
+        return tree
+    return replace(tree) or {
+        key: transform(value, replace) for key, value in tree.items() if not key.startswith("query_location")
+    }
 
 
 def copy(tree: Tree) -> Tree:

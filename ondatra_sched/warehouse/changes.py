@@ -20,11 +20,23 @@ _MOST_MATCHED = 100_000
 
 
 class NotIncremental(Exception):
-    """The work cannot be done, or is not worth doing, as a change. The text is the reason."""
+    """The table has to be rebuilt. The subclass is the kind of reason, and the text is the reason."""
 
 
-class TooLarge(NotIncremental):
+class Unsupported(NotIncremental):
+    """The query, or what is known of its inputs, does not allow a change to be worked out."""
+
+
+class TooCostly(NotIncremental):
     """A rebuild is quicker."""
+
+
+class TooLarge(TooCostly):
+    """The change reaches so many rows that the rebuilt table will differ much."""
+
+
+class OwnFault(NotIncremental):
+    """Our own code failed. The exception is its `__cause__`."""
 
 
 @dataclass(frozen=True)
@@ -113,7 +125,7 @@ def locate(session: Session, table: str, change: Change, sign: int, row_id: str 
     """A temporary table of `row_id`s: one row of `table` for each of the change's rows with that sign."""
     columns = change.columns
     if any(column.name.lower() == "rowid" for column in columns):
-        raise NotIncremental("a column named rowid")
+        raise Unsupported("a column named rowid")
     keys = [identifier(column.name) for column in columns if _joins_well(column)]
     # `=` lets DuckDB skip row groups, which IS NOT DISTINCT FROM does not.
     nulls = session.rows(
@@ -132,7 +144,7 @@ def locate(session: Session, table: str, change: Change, sign: int, row_id: str 
         "QUALIFY row_number() OVER (PARTITION BY h ORDER BY row_id DESC) <= n"
     )
     if count != (change.inserted if sign > 0 else change.deleted):
-        raise NotIncremental("its query does not give the same rows twice")
+        raise Unsupported("its query does not give the same rows twice")
     return found
 
 

@@ -1,7 +1,7 @@
 """The keys of a GROUP BY, DISTINCT or window: a change to rows with one key alters no result of another."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ondatra_sched.pipeline.analysis.functions import EXPANDING
 from ondatra_sched.pipeline.analysis.splicing import SLOT
@@ -16,7 +16,7 @@ from ondatra_sched.pipeline.incremental.expressions import (
 )
 from ondatra_sched.pipeline.incremental.scope import Scope, Scopes
 from ondatra_sched.pipeline.incremental.shapes import JOINED, Block, Node, keyed_blocks
-from ondatra_sched.sql.trees import Tree, column_ref
+from ondatra_sched.sql.trees import Tree, column_ref, transform
 from ondatra_sched.warehouse.changes import NotIncremental
 from ondatra_sched.warehouse.session import Column
 
@@ -103,7 +103,10 @@ def _usable(scopes: Scopes, block: Block, expressions: Sequence[Tree]) -> list[T
 
 
 def _from_leaf(scopes: Scopes, block: Block, expression: Tree) -> Tree:
-    return scopes.of(block).resolved(_qualified(expression, block.leaves[0].alias))
+    def qualified(node: Tree) -> Tree | None:
+        return column_ref(block.leaves[0].alias, *node["column_names"]) if "column_names" in node else None
+
+    return scopes.of(block).resolved(transform(expression, qualified))
 
 
 def through(scopes: Scopes, block: Block, expression: Tree) -> Tree | None:
@@ -116,36 +119,22 @@ def within(tree: Tree) -> Tree:
     return {**tree, "where_clause": conjunction([*conjuncts(tree["where_clause"]), column_ref(WITHIN)])}
 
 
-def _qualified(expression: Any, alias: str) -> Any:
-    if type(expression) is list:
-        return [_qualified(item, alias) for item in expression]
-    if type(expression) is not dict:
-        return expression
-    if expression.get("class") == "COLUMN_REF":
-        return column_ref(alias, *expression["column_names"])
-    return {key: _qualified(value, alias) for key, value in expression.items()}
-
-
 def over_result(key: Tree, scope: Scope, columns: Sequence[Column]) -> Tree | None:
     """A resolved expression over a block's input, as one over its result; None if that lacks a column."""
     outputs = [
         (scope.resolved(output), column.name) for output, column in zip(scope.outputs, columns, strict=True)
     ]
 
-    def rewritten(node: Any) -> Any:
-        if type(node) is list:
-            return [rewritten(item) for item in node]
-        if type(node) is not dict:
-            return node
+    def rewritten(node: Tree) -> Tree | None:
         if name := next((name for output, name in outputs if output == node), None):
             return column_ref(name)
         if node.get("class") == "COLUMN_REF":
             whole = column_ref(*node["column_names"][:2])
             name = next(name for output, name in outputs if output == whole)
             return column_ref(name, *node["column_names"][2:])
-        return {part: rewritten(value) for part, value in node.items()}
+        return None
 
     try:
-        return dict(rewritten(key))
+        return dict(transform(key, rewritten))
     except StopIteration:
         return None

@@ -1,7 +1,6 @@
 """What the names in one SELECT stand for."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from ondatra_sched.pipeline.incremental.expressions import joins
 from ondatra_sched.pipeline.incremental.inputs import Inputs
@@ -94,27 +93,19 @@ class Scope:
             return owners[0]
         return chosen if chosen in owners else owners[-1]
 
-    def resolved(self, expression: Tree) -> Tree:
+    def resolved(self, expression: Tree, depth: int = 0) -> Tree:
         """With every column qualified and every alias written out, so that equal means the same."""
-        return {**self._resolved(expression, 0), "alias": ""}
 
-    def _resolved(self, node: Any, depth: int) -> Any:
-        if type(node) is list:
-            return [self._resolved(item, depth) for item in node]
-        if type(node) is not dict:
-            return node
-        if node.get("class") == "COLUMN_REF":
-            parts = node["column_names"]
-            if place := self.place(parts):
-                qualified = len(parts) > 1 and (parts[0].lower(), parts[1].lower()) == place
-                return column_ref(*place, *parts[1 + qualified :])
+        def qualified(node: Tree) -> Tree | None:
+            parts = node.get("column_names", ())
+            if parts and (place := self.place(parts)):
+                has_table = len(parts) > 1 and (parts[0].lower(), parts[1].lower()) == place
+                return column_ref(*place, *parts[1 + has_table :])
             if len(parts) == 1 and parts[0].lower() in self.aliases and depth < len(self.aliases):
-                return {**self._resolved(self.aliases[parts[0].lower()], depth + 1), "alias": ""}
-        return {
-            key: self._resolved(value, depth)
-            for key, value in node.items()
-            if not key.startswith("query_location")
-        }
+                return self.resolved(self.aliases[parts[0].lower()], depth + 1)
+            return None
+
+        return {**trees.transform(expression, qualified), "alias": ""}
 
     def _expand(self, item: Tree) -> Iterator[Tree]:
         if item["class"] != "STAR":

@@ -52,18 +52,14 @@ def with_partial_aggregates(scopes: Scopes, block: Block, rows: int) -> Block | 
             pieces.append(expression)
         return column_ref(_INSIDE, f"_ondatra_part{pieces.index(expression)}")
 
-    def outside(node: Any) -> Any:
-        if type(node) is list:
-            return [outside(item) for item in node]
-        if type(node) is not dict:
-            return node
+    def outside(node: Tree) -> Tree | None:
         if (plain := node | {"alias": ""}) in keys or combined_by(node):
             return piece(plain)
         if node in calls:  # an average
             return trees.operation("/", *(piece(trees.renamed_call(plain, f)) for f in PARTS_OF_AVERAGE))
-        return {part: outside(value) for part, value in node.items()}
+        return None
 
-    *outputs, having, qualify = outside(results)
+    *outputs, having, qualify = trees.transform(results, outside)
     if any(ref["column_names"][0] != _INSIDE for ref in of_class([outputs, having, qualify], "COLUMN_REF")):
         return None
     # WHERE may use the aliases of the select list.
