@@ -1,7 +1,5 @@
 """Whatever a source prints, and however, loses its secrets and stays out of stdout."""
 
-import os
-import signal
 import subprocess
 import sys
 
@@ -72,5 +70,4 @@ def fetch(state):
 """
     project.write("models/a.py", source)
     done = project.cli("run")
-    os.kill(project.rows("a")[0][0], signal.SIGTERM)
     assert done.stderr.splitlines() == ["x" * 9999] * 300 + ["unfinished"]

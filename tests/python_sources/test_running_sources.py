@@ -106,6 +106,7 @@ def test_types_follow_the_values_from_fetch_to_fetch(project):
         ("yield {'id': 1}\n1 / 0", ["users.py:3: the source failed: ZeroDivisionError: div", "1 / 0"]),
         ("import sys\nsys.exit(0)", ["users.py:3", "sys.exit(0)"]),
         ("import not_installed", ["users.py:2", "Install its package"]),
+        ("import os\nos._exit(9)", ["users.py: its process ended with exit code 9"]),
         ("x = = 1", ["users.py:2: the source failed: SyntaxError"]),
     ],
 )
@@ -131,8 +132,11 @@ def test_helpers_are_imported_anew_and_leave_no_bytecode(project, monkeypatch):
     assert not list(project.root.rglob("__pycache__"))
 
 
+@pytest.mark.skipif(os.name == "nt", reason="the parent there is a launcher")
 def test_what_a_killed_fetch_left_is_removed(project):
-    source(project, "yield from [{'id': 1}] * 100\nos._exit(9)", "import os\n")
+    source(
+        project, "yield from [{'id': 1}] * 100\nos.kill(os.getppid(), 9)\ntime.sleep(60)", "import os, time\n"
+    )
     project.cli("run")
     (left,) = project.root.rglob("fetch-*")
     run(project, "yield {'id': 1}")

@@ -2,7 +2,8 @@
 
 import json
 import math
-import tracemalloc
+import os
+from contextlib import closing
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from uuid import UUID
@@ -10,24 +11,26 @@ from uuid import UUID
 import pytest
 
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.project.environment import Environment
-from ondatra_sched.sources.python.fetch import fetch_rows
+from ondatra_sched.sources.python.process import Call, run_source
+from ondatra_sched.sources.python.rows import fetched_rows
 from ondatra_sched.warehouse.session import Session
 
 IMPORTS = "import datetime, enum, http\nfrom decimal import Decimal\nfrom uuid import UUID\n"
 
 
 @pytest.fixture
-def fetch(project, monkeypatch):
+def fetch(project):
     """Runs the body of a fetch(). Returns the types by column, and the rows."""
-    monkeypatch.chdir(project.root)
     scratch = project.root / "odd [name] 'a=1'"
 
     def run(body, query="FROM {}"):
         project.write("models/s.py", IMPORTS + "def fetch(state):\n    " + body.replace("\n", "\n    "))
         with Session(settings={"preserve_insertion_order": "false"}) as session:
-            arguments = ("models/s.py", {}, Environment(project.layout), str(scratch), None)
-            with fetch_rows(session, *arguments) as fetched:
+            call = Call(str(project.root), str(project.root), "models/s.py", {}, os.environ, str(scratch))
+            with (
+                closing(run_source(call, print, print)) as done,
+                fetched_rows(session, done, None) as fetched,
+            ):
                 assert fetched.size.rows == session.value(f"SELECT count(*) FROM {fetched.relation}")
                 return dict(fetched.columns), session.rows(query.format(fetched.relation))
 
@@ -68,6 +71,8 @@ def test_values_arrive_exactly(fetch, values, kind):
         ("1", "10**40", ["1", str(10**40)]),
         ("Decimal('1.10')", "Decimal('NaN')", ["1.10", "NaN"]),
         ("None", "http.HTTPStatus.OK", [None, 200]),
+        ("float('nan')", "'NaN'", [None, "NaN"]),
+        ("datetime.date.min", "float('nan')", [date.min, None]),
         ("'a'", "[1]", ['"a"', "[1]"]),
     ],
 )
@@ -118,12 +123,13 @@ def test_one_value_larger_than_a_line_usually_is(fetch):
 
 
 def test_rows_are_not_kept_in_python(fetch):
-    fetch("yield {'n': 0}")
-    tracemalloc.start()
-    _, rows = fetch("return ({'v': f'{n:1000}'} for n in range(40_000))", "SELECT count(DISTINCT v) FROM {}")
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert rows == [(40_000,)]
+    _, [(count, peak)] = fetch(
+        "import tracemalloc\ntracemalloc.start()\n"
+        "yield from ({'v': f'{n:1000}'} for n in range(40_000))\n"
+        "yield {'peak': tracemalloc.get_traced_memory()[1]}",
+        "SELECT count(DISTINCT v), max(peak) FROM {}",
+    )
+    assert count == 40_000
     assert peak < 25_000_000
 
 

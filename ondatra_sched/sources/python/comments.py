@@ -1,4 +1,4 @@
-"""The comments of a Python source, where its directives are."""
+"""Finds the comments of a Python source, where its directives are."""
 
 import io
 import tokenize
@@ -7,7 +7,7 @@ from ondatra_sched.errors import OndatraError
 
 
 def comment_lines(text: str, path: str) -> list[tuple[int, str]]:
-    """Each comment with its line number. A `#` inside a string is not one."""
+    """Return each comment with its line number. A `#` inside a string is not one."""
     tokens = tokenize.generate_tokens(io.StringIO(text, newline=None).readline)
     try:
         return [(token.start[0], token.string) for token in tokens if token.type == tokenize.COMMENT]

@@ -1,20 +1,19 @@
-"""Dicts on their way to DuckDB: files with a line of JSON for each few thousand, column by column."""
+"""Writes dicts to files that DuckDB reads: a line of JSON for each few thousand, column by column."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
 
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.sources.python.values import SETTLED, Profile, UnfitValue, settle
+from ondatra_sched.sources.python.values import IMMUTABLE, Profile, UnfitValue, freeze
 from ondatra_sched.sql.quoting import identifier, literal
-from ondatra_sched.warehouse.session import Column
 
 MOST_COLUMNS = 2000
 _MOST_ROWS_A_LINE = 2048
 # DuckDB parses a whole file at once, so their size sets its memory.
 _BYTES_A_FILE = 1 << 20
 _READ_AS_THEY_ARE = ("BOOLEAN", "BIGINT", "DOUBLE", "JSON")
-_is_settled = SETTLED.issuperset
+_is_immutable = IMMUTABLE.issuperset
 
 
 class DictFiles:
@@ -29,13 +28,13 @@ class DictFiles:
         self.rows = self.bytes = 0
 
     def add(self, row: Mapping[Any, Any]) -> None:
-        """Takes a copy, as the source may reuse the dict or what is in it."""
+        """Take a copy, as the source may reuse the dict or what is in it."""
         copy = dict(row)
-        if not _is_settled(map(type, copy.values())):
+        if not _is_immutable(map(type, copy.values())):
             for name, value in copy.items():
-                if type(value) not in SETTLED:
+                if type(value) not in IMMUTABLE:
                     try:
-                        copy[name] = settle(value)
+                        copy[name] = freeze(value)
                     except UnfitValue as error:
                         raise self._unfit(name, error) from None
         self._waiting.append(copy)
@@ -50,7 +49,8 @@ class DictFiles:
         for name in dict.fromkeys(chain.from_iterable(rows)):
             number, profile = self._columns.get(name) or self._new_column(name)
             try:
-                parts.append(f'"c{number}":{profile.encode([row.get(name) for row in rows])}'.encode())
+                values, nans = profile.encode([row.get(name) for row in rows])
+                parts.append(f'"c{number}":{values},"nan{number}":{nans}'.encode())
             except (UnfitValue, ValueError) as error:  # such as half a surrogate pair
                 raise self._unfit(name, error) from None
         line = b",".join(parts) + b"}\n"
@@ -61,25 +61,19 @@ class DictFiles:
         fitting = len(rows) * _BYTES_A_FILE // len(line)
         self._rows_a_line = max(1, min(fitting, 2 * self._rows_a_line, _MOST_ROWS_A_LINE))
 
-    def relation(self, blank_types: Mapping[str, str]) -> tuple[str, list[Column]]:
-        """After `flush`. `blank_types` are for columns that had only None, by lower-case name."""
-        if not self._columns:
+    def finish(self) -> dict[str, Any]:
+        """Describe the files, for `dict_relation`. A column that had only None has no type."""
+        self.flush()
+        if self.rows and not self._columns:
             raise OndatraError(f"{self._shown}: fetch() gave only empty dicts.", "Give each row a column.")
-        columns, read, values = [], ["n: 'BIGINT'"], []
-        for name, (number, profile) in self._columns.items():
-            kind = profile.column_type() or blank_types.get(name.lower(), "VARCHAR")
-            read.append(f"c{number}: '{kind if kind in _READ_AS_THEY_ARE else 'VARCHAR'}[]'")
-            value = f"unhex(c{number})" if kind == "BLOB" else f"CAST(c{number} AS {kind})"
-            values.append(f"{value} AS {identifier(name)}")
-            columns.append(Column(name, kind))
-        lines = (
-            f"read_json({literal(_not_a_glob(self._stem) + '-*.jsonl')}, format = 'newline_delimited', "
-            f"columns = {{{', '.join(read)}}}, hive_partitioning = false, "
-            f"maximum_object_size = {max(self._longest_line + 1, _BYTES_A_FILE)})"
-        )
-        # A column that a line lacks is padded with NULLs to the length of range(n).
-        spread = ", ".join(f"unnest(c{number}) AS c{number}" for number, _ in self._columns.values())
-        return f"(SELECT {', '.join(values)} FROM (SELECT unnest(range(n)), {spread} FROM {lines}))", columns
+        return {
+            "stem": self._stem,
+            "columns": [(name, profile.column_type()) for name, (_, profile) in self._columns.items()],
+            "with_nans": [name for name, (_, profile) in self._columns.items() if profile.has_nan],
+            "rows": self.rows,
+            "row_bytes": self.bytes // max(self.rows, 1),
+            "longest_line": self._longest_line,
+        }
 
     def _new_column(self, key: object) -> tuple[int, Profile]:
         if not isinstance(key, str) or not key or "\0" in key or not _is_unicode(key):
@@ -106,6 +100,27 @@ class DictFiles:
             f"{self._shown}: cannot store a value of {name!r}: {error}.",
             "Convert it in fetch() to text, a number, a time, bytes, a list or a dict.",
         )
+
+
+def dict_relation(files: Mapping[str, Any], types: Sequence[str]) -> str:
+    """Return a relation over the files that `DictFiles.finish` described, given a type for each column."""
+    lists, values = {}, []
+    for number, ((name, _), kind) in enumerate(zip(files["columns"], types, strict=True)):
+        lists[f"c{number}"] = kind if kind in _READ_AS_THEY_ARE else "VARCHAR"
+        value = f"unhex(c{number})" if kind == "BLOB" else f"CAST(c{number} AS {kind})"
+        if kind == "DOUBLE" and name in files["with_nans"]:
+            lists[f"nan{number}"] = "INTEGER"
+            value = f"CASE WHEN nan{number} = 1 THEN 'nan'::DOUBLE ELSE {value} END"
+        values.append(f"{value} AS {identifier(name)}")
+    declared = "".join(f", {name}: '{kind}[]'" for name, kind in lists.items())
+    lines = (
+        f"read_json({literal(_not_a_glob(files['stem']) + '-*.jsonl')}, format = 'newline_delimited', "
+        f"columns = {{n: 'BIGINT'{declared}}}, hive_partitioning = false, "
+        f"maximum_object_size = {max(files['longest_line'] + 1, _BYTES_A_FILE)})"
+    )
+    # A column that a line lacks is padded with NULLs to the length of range(n).
+    spread = ", ".join(f"unnest({name}) AS {name}" for name in lists)
+    return f"(SELECT {', '.join(values)} FROM (SELECT unnest(range(n)), {spread} FROM {lines}))"
 
 
 def _is_unicode(text: str) -> bool:

@@ -27,8 +27,8 @@ class Size(NamedTuple):
     row_bytes: int
 
 
-def frugally(session: Session, size: Size, grouped: float, write: Callable[[], Result]) -> Result:
-    """Does `write`, a whole transaction, again with no bound if it cannot do with so little.
+def in_bounded_memory(session: Session, size: Size, grouped: float, write: Callable[[], Result]) -> Result:
+    """Do `write`, a whole transaction, in bounded memory, and again with no bound if that is too little.
 
     `grouped` is the largest share of a table's rows that the write groups.
     """
@@ -59,21 +59,21 @@ def bounded(session: Session, size: Size, grouped: float) -> Iterator[None]:
 
 
 def empty_cache(session: Session) -> None:
-    """Between statements, where a low limit cannot fail one."""
+    """Drop the cached blocks. Call it between statements, where a low limit cannot fail one."""
     cached = session.value(f"SELECT sum(memory_usage_bytes) FROM duckdb_memory() WHERE tag IN ({_SPILLABLE})")
     if cached > SMALL_FETCH_BYTES and _is_ours_to_limit(session) and _lower_limit(session, cached // 4):
         _restore(session)
 
 
 def _part_of_a_grouping(session: Session, size: Size, grouped: float) -> int:
-    """A GROUP BY spills, but each thread then needs one whole part of it. A check may group any table."""
+    """Return the bytes that a thread needs for its part of a GROUP BY. A check may group any table."""
     largest = "SELECT max(estimated_size) FROM duckdb_tables() WHERE database_name = current_database()"
     rows: int = size.rows + (session.value(largest) or 0)
     return int(rows * grouped) * (size.row_bytes + _GROUP_BYTES) // _PARTS
 
 
 def _is_ours_to_limit(session: Session) -> bool:
-    """Not if `config/` has set a limit, or left nowhere to spill."""
+    """Tell whether `config/` has set no limit, and has left somewhere to spill."""
     limit, spill, operator_limit = session.rows(
         "SELECT current_setting('memory_limit'), current_setting('temp_directory'), "
         "current_setting('operator_memory_limit')"
@@ -102,3 +102,6 @@ def _lower_limit(session: Session, room: int) -> bool:
 def _restore(session: Session, more: str = "") -> None:
     with suppress(QueryError):  # after a fatal error, which says more
         session.run(f"RESET memory_limit; {more}")
+
+
+frugally = in_bounded_memory

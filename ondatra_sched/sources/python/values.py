@@ -1,4 +1,4 @@
-"""Python values as JSON text that DuckDB reads back exactly, and the column type that they need."""
+"""Writes Python values as JSON that DuckDB reads back exactly, and finds the column type that they need."""
 
 import json
 from base64 import b64encode
@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
+from math import isnan
 from typing import Any
 from uuid import UUID
 
@@ -16,7 +17,7 @@ _NOTHING = type(None)
 
 
 class UnfitValue(Exception):
-    """The text says why."""
+    """No column can hold a value. The text says why."""
 
 
 class Nested(str):
@@ -28,7 +29,9 @@ class Nanoseconds(str):
 
 
 # Values of exactly these types cannot change after they are yielded.
-SETTLED = frozenset({_NOTHING, bool, int, float, str, bytes, Decimal, datetime, date, time, timedelta, UUID})
+IMMUTABLE = frozenset(
+    {_NOTHING, bool, int, float, str, bytes, Decimal, datetime, date, time, timedelta, UUID}
+)
 
 _TYPES = {
     bool: "BOOLEAN",
@@ -71,8 +74,8 @@ _BASES: dict[type, Callable[[Any], object]] = {
 }
 
 
-def settle(value: Any) -> object:
-    """A value of a type that is not SETTLED, as one that is, or as `Nested` or `Nanoseconds`."""
+def freeze(value: Any) -> object:
+    """Convert a value to one of the IMMUTABLE types, or to `Nested` or `Nanoseconds`."""
     if isinstance(value, dict | list | tuple | Mapping):
         try:
             return Nested(_encode_nested(value))
@@ -89,7 +92,7 @@ def settle(value: Any) -> object:
     if isinstance(value, Enum) or (kind.__module__ == "numpy" and "ns]" not in str(value.dtype)):
         inner = value.value if isinstance(value, Enum) else value.tolist()
         if type(inner) is not kind:
-            return inner if type(inner) in SETTLED else settle(inner)
+            return inner if type(inner) in IMMUTABLE else freeze(inner)
     for base, convert in _BASES.items():
         if isinstance(value, base):
             return convert(value)
@@ -103,25 +106,37 @@ def _inside_json(value: object) -> object:
         return b64encode(value).decode()
     if spell := _SPELLINGS.get(type(value)):
         return spell(value)
-    settled = settle(value)
-    return json.loads(settled) if isinstance(settled, Nested) else settled
+    frozen = freeze(value)
+    return json.loads(frozen) if isinstance(frozen, Nested) else frozen
 
 
 _encode_nested = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_inside_json).encode
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
 
+def _is_nan(value: object) -> bool:
+    return type(value) is float and isnan(value)
+
+
 class Profile:
-    """What one column has held. Its type is chosen from all its values, never from a sample."""
+    """Records what one column has held. Its type is chosen from all its values, never from a sample."""
 
     def __init__(self) -> None:
+        self.has_nan = False
         self._types: set[str] = set()
         self._low = self._high = 0  # of its integers
         self._whole = self._scale = 0  # digits of its decimals
 
-    def encode(self, values: list[Any]) -> str:
-        """Takes note of settled values, and returns them as a JSON array."""
-        kinds = set(map(type, values))
+    def encode(self, values: list[Any]) -> tuple[str, list[int]]:
+        """Take note of frozen values. Return them as a JSON array, and a 1 for each NaN if there is any.
+
+        NaN is a number among numbers and a missing value among others, so the array has null for it.
+        """
+        kinds, nans = set(map(type, values)), []
+        if float in kinds and any(map(isnan if len(kinds) == 1 else _is_nan, values)):
+            self.has_nan, nans = True, [int(_is_nan(value)) for value in values]
+            values = [None if nan else value for value, nan in zip(values, nans, strict=True)]
+            kinds = set(map(type, values))
         for kind in kinds - {_NOTHING}:
             self._note(kind, values if len(kinds) == 1 else [v for v in values if type(v) is kind])
         if "BLOB" in self._types and len(self._types) > 1:
@@ -129,12 +144,14 @@ class Profile:
         if not kinds.isdisjoint(_SPELLINGS):
             values = [spell(v) if (spell := _SPELLINGS.get(type(v))) else v for v in values]
         if Nested in kinds:
-            return f"[{','.join(v if type(v) is Nested else _encode(v) for v in values)}]"
-        return _encode(values)
+            return f"[{','.join(v if type(v) is Nested else _encode(v) for v in values)}]", nans
+        return _encode(values), nans
 
     def column_type(self) -> str | None:
-        """None if every value was None. Values that no other type holds exactly become text."""
+        """Return a type that holds every value exactly, at worst text; None if there was no value."""
         types, largest = self._types, max(self._high, -self._low)
+        if self.has_nan and types <= {"BIGINT"}:
+            types = types | {"DOUBLE"}
         if not types:
             return None
         if "JSON" in types:
