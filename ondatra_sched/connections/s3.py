@@ -50,7 +50,6 @@ class Bucket:
                 "Install it with: pip install 'ondatra-sched[s3]'",
             ) from None
         self._name = name
-        self._environment = environment
         settings: Any = s3_settings(environment)
         self.endpoint: str = settings.get("endpoint", "")
         # obstore's client panics on an address that it cannot parse.
@@ -121,7 +120,7 @@ class Bucket:
         try:
             yield
         except (BaseError, OSError, ValueError) as error:
-            reason = self._environment.redact(_reason(str(error)))
+            reason = _reason(str(error))
             hint = _KEYS_HINT if re.search(r"40[13] |credential|token", reason) else _PLACE_HINT
             raise OndatraError(f"Cannot {verb} s3://{self._name}/{key}: {reason}.", hint) from None
 
