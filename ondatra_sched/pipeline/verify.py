@@ -82,7 +82,7 @@ def _verdict(workspace: Workspace, model: Model) -> Verdict:
     except StillWriting as waiting:
         return Verdict(model.name, UNJUDGED, str(waiting))
     except OndatraError as error:
-        return Verdict(model.name, FAILED, workspace.environment.redact(str(error)))
+        return Verdict(model.name, FAILED, str(error))
 
 
 def _why_unjudged(workspace: Workspace, model: Model) -> str:
@@ -156,8 +156,7 @@ def _difference(workspace: Workspace, name: str, change: Change, cause: str) -> 
         query = (
             f"SELECT CAST(COLUMNS(*) AS VARCHAR) FROM ({change.rows(sign)} ORDER BY ALL LIMIT {ROWS_SHOWN})"
         )
-        redact = workspace.environment.redact
-        return [[value and redact(value) for value in row] for row in workspace.session.rows(query)]
+        return [list(row) for row in workspace.session.rows(query)]
 
     reason = f"{change.inserted:,} missing, {change.deleted:,} extra" + (f"; {cause}" if cause else "")
     names = [column.name for column in change.columns]

@@ -2,22 +2,25 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ondatra_sched.digest import digest
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.discovery import find_files
 from ondatra_sched.project.environment import PLACEHOLDER, Environment
 from ondatra_sched.project.layout import Layout
 from ondatra_sched.project.text import read_text
 from ondatra_sched.sql.quoting import literal
+from ondatra_sched.warehouse.definitions import Body, macro_bodies, view_body
 from ondatra_sched.warehouse.session import QueryError, Session
 from ondatra_sched.warehouse.syntax import (
     Token,
     between,
-    closing,
     code_tokens,
+    is_well_formed,
     line_at,
     outside_brackets,
     statements,
@@ -38,19 +41,32 @@ _NO_INPUT = re.compile(
     r"|(MAX_)?TEMP_DIRECTORY\w*|CHECKPOINT_THRESHOLD|\w*PROGRESS_BAR\w*|S3_\w+|HTTP_\w+)\b"
 )
 _LEAVES_TABLES = re.compile(r"(SET|RESET|PRAGMA|LOAD) |CREATE (TABLE|SEQUENCE) IF NOT EXISTS ")
+_SETS_UP_REMOTE_ACCESS = re.compile(
+    r"CREATE (OR REPLACE )?(\w+ )?SECRET .*\bTYPE '?(S3|R2|GCS|HTTP)\b"
+    r"|SET (GLOBAL |SESSION )?(S3|HTTP)_|(LOAD|(FORCE )?INSTALL) '?(HTTPFS|AWS)\b"
+)
+# DuckDB binds a view as it creates it, and would download an extension for these.
+_NEEDS_EXTENSION = re.compile(r"\bREAD_XLSX\b|\.(XLS[XM]?|ODS)['\"]|'(S3|HTTPS?)://")
 
-
-class Body(NamedTuple):
-    parameters: list[str]
-    query: str  # a scalar macro's expression is given as a SELECT
-    signature: str = ""  # the parameters with their types and defaults
-    is_untyped: bool = True
+# A macro hides the built-in function from every statement, and ours call these to keep the tables right.
+RESERVED = {
+    *("abs", "concat", "count", "count_star", "first", "hash", "list", "max", "min", "repeat"),
+    *("row_number", "sign", "signbit", "sum", "unnest", "read_csv", "read_json", "read_parquet"),
+}
+TOO_EARLY = (
+    "config/ is applied before the models run. For a value that comes from a model, "
+    "write a macro: CREATE MACRO latest() AS (SELECT max(id) FROM raw.orders)."
+)
 
 
 class Statement(NamedTuple):
     sql: str
     path: str
     line: int
+
+    @property
+    def where(self) -> str:
+        return f"{self.path}:{self.line}"
 
     def run(self, session: Session) -> None:
         try:
@@ -62,22 +78,46 @@ class Statement(NamedTuple):
 
 @dataclass
 class Config:
-    definitions: dict[str, list[Body]] = field(default_factory=dict)  # macros, and views as `view NAME`
-    variable_queries: list[str] = field(default_factory=list)  # what the variables are set to
+    """What `config/` holds. A definition's key is `macro NAME`, `table macro NAME` or `view NAME`."""
+
+    definitions: dict[str, list[Body]] = field(default_factory=dict)
+    variable_queries: dict[str, str] = field(default_factory=dict)  # those it ran, and where each stands
     settings: list[str] = field(default_factory=list)  # statements that may change any query's rows
     may_write: bool = False  # it has statements that may change tables
-    waiting: dict[str, Statement] = field(default_factory=dict)  # definitions that read a table not yet there
+    has_remote_access: bool = False  # it sets DuckDB up to read URLs by itself
+    statements: dict[str, Statement] = field(default_factory=dict)  # that create the definitions
+    waiting: set[str] = field(default_factory=set)  # definitions that are not in the session yet
 
-    def create_waiting(self, session: Session, names: Iterable[str]) -> None:
-        for name in [name for name in self.waiting if name in names]:
-            self.waiting[name].run(session)
-            del self.waiting[name]
+    def create_waiting(self, session: Session, names: Collection[str]) -> None:
+        self.create(session, {f"{kind}{n}" for n in names for kind in ("", "macro ", "table macro ")})
+
+    def create(self, session: Session, keys: Collection[str], queries: Mapping[str, str] = {}) -> None:
+        """Creates those of these definitions that waited for a table.
+
+        Each one in `queries` gets that query for its body, until it is next asked for.
+        """
+        for key, statement in self.statements.items() if self.waiting or queries else ():
+            if key in queries:
+                head = statement.sql.removesuffix(self.definitions[key][0].query)
+                statement._replace(sql=f"{head} {queries[key]}").run(session)
+                self.waiting.add(key)
+            elif key in self.waiting and key in keys:
+                statement.run(session)
+                self.waiting.remove(key)
 
 
 def apply_config(
-    session: Session, layout: Layout, environment: Environment, paths: list[str] | None = None
+    session: Session,
+    layout: Layout,
+    environment: Environment,
+    paths: list[str] | None = None,
+    *,
+    for_models: bool = False,
 ) -> Config:
-    """`paths` are the files, from the root, where the caller has listed them already."""
+    """Runs the statements of `paths`, which are from the root, or else of all of `config/`.
+
+    Models get workbooks and URLs from our own readers, so `for_models` lets definitions that read them wait.
+    """
     config = Config()
     for path in find_files(layout, "config", (".sql",)) if paths is None else paths:
         text = _fill(read_text(os.path.join(layout.root, path), path), path, environment)
@@ -86,100 +126,128 @@ def apply_config(
                 between(text, found[0].start, found[-1].end), path, line_at(text, found[0].start)
             )
             try:
-                _apply(session, statement, config)
+                _apply(session, statement, config, for_models)
             except QueryError as error:
                 if "read-only mode" not in error.message:
-                    raise OndatraError(environment.redact(error.message), f"Mend {path}.") from None
+                    lacks_table = error.kind == "CatalogException" and "Table with name" in error.message
+                    hint = f"Mend {path}. {TOO_EARLY}" if lacks_table else f"Mend {path}."
+                    raise OndatraError(error.message, hint) from None
     return config
 
 
 def view_query(ddl: str) -> str:
-    found = code_tokens(ddl)
-    start = next(index for index in outside_brackets(found) if found[index].word == "AS")
-    return between(ddl, found[start].end, found[-1].start if found[-1].text == ";" else found[-1].end)
+    return view_body(ddl).query
 
 
-def _apply(session: Session, statement: Statement, config: Config) -> None:
+def _apply(session: Session, statement: Statement, config: Config, for_models: bool) -> None:
     found = code_tokens(statement.sql)
     words = " ".join(token.word for token in found) + " "
-    if created := _CREATE.match(words):
-        return _define(session, statement, found, created, config)
+    created = _CREATE.match(words)
+    if created and len(found) > len(created[0].split()) + 1:
+        defers = for_models and bool(_NEEDS_EXTENSION.search(words))
+        return _define(session, statement, found, created, config, defers)
     if words.startswith("USE "):
         raise OndatraError(
-            f"{statement.path}:{statement.line}: USE would move the models out of the warehouse.",
+            f"{statement.where}: USE would move the models out of the warehouse.",
             "Name the database or schema in the queries instead.",
         )
+    if query := _query_in(statement.sql, found, words):
+        config.variable_queries[query] = statement.where
+        _create_mentioned(session, found, config)
     statement.run(session)
-    if words.startswith("SET VARIABLE "):
-        config.variable_queries.append("SELECT " + between(statement.sql, found[3].end, found[-1].end))
-    elif not _NO_INPUT.match(words):
-        if _LEAVES_TABLES.match(words):
-            config.settings.append(" ".join(token.text for token in found))
-        else:
-            config.may_write = True
+    config.has_remote_access |= bool(_SETS_UP_REMOTE_ACCESS.match(words))
+    if words.startswith("SET VARIABLE ") or _NO_INPUT.match(words):
+        return None
+    if _LEAVES_TABLES.match(words):
+        config.settings.append(" ".join(token.text for token in found))
+        config.settings += [digest(session.rows(query))] if query else []
+    else:
+        config.may_write = True
     return None
+
+
+def _query_in(sql: str, found: list[Token], words: str) -> str:
+    """Returns the query whose result the statement keeps, in a variable, a setting or a table."""
+    if words.startswith("SET VARIABLE ") or (words.startswith("SET ") and " ( " in words):
+        prefix, marks = "SELECT ", ("=", "TO")
+    elif re.match(r"CREATE (OR REPLACE )?(TEMP |TEMPORARY )?TABLE (?!IF NOT EXISTS )", words):
+        prefix, marks = "", ("AS", "AS")
+    else:
+        return ""
+    starts = [found[index].end for index in outside_brackets(found) if found[index].word in marks]
+    return prefix + between(sql, starts[0], found[-1].end) if starts else ""
+
+
+def _create_mentioned(session: Session, found: list[Token], config: Config) -> None:
+    if _names(found) & {key.rpartition(" ")[2] for key in config.waiting}:
+        for key in config.statements:
+            with suppress(QueryError):  # the statement that needs it will say what is missing
+                config.create(session, [key])
 
 
 def _define(
-    session: Session, statement: Statement, found: list[Token], created: re.Match[str], config: Config
+    session: Session,
+    statement: Statement,
+    found: list[Token],
+    created: re.Match[str],
+    config: Config,
+    defers: bool,
 ) -> None:
-    """As a temporary object, so that the warehouse never holds one that `config/` no longer has."""
-    start = len(created[0].split())
-    if start + 2 > len(found):
-        return statement.run(session)
+    """Creates a temporary object, so that the warehouse never holds one that `config/` no longer has."""
+    kind, start = created[3], len(created[0].split())
+    name = unquoted(found[start].text).lower()
     if found[start + 1].text == ".":
         raise OndatraError(
-            f"{statement.path}:{statement.line}: a {created[3].lower()} in config/ cannot be in a schema.",
-            "Give it a plain name.",
+            f"{statement.where}: a {kind.lower()} in config/ cannot be in a schema.", "Give it a plain name."
         )
-    text = f"CREATE OR REPLACE TEMP {created[3]} {between(statement.sql, found[start].start, found[-1].end)}"
+    if kind in ("MACRO", "FUNCTION") and name in RESERVED:
+        raise OndatraError(
+            f"{statement.where}: the macro {name} would hide a function of DuckDB that ondatrasql relies on.",
+            "Give it another name.",
+        )
+    text = f"CREATE OR REPLACE TEMP {kind} {between(statement.sql, found[start].start, found[-1].end)}"
     temporary = statement._replace(
         sql=text, line=statement.line + line_at(statement.sql, found[start].start) - 1
     )
-    name = ("view " if created[3] == "VIEW" else "") + unquoted(found[start].text).lower()
+    if kind == "TYPE":
+        return _define_type(session, temporary, config)
+    if not is_well_formed(session, text):
+        temporary.run(session)  # for DuckDB's own message
+    bodies = [view_body(text)] if kind == "VIEW" else macro_bodies(statement.sql, found[start + 1 :])
+    key = f"{'view' if kind == 'VIEW' else 'table macro' if bodies[0].is_table else 'macro'} {name}"
+    if created[4] and key in config.definitions:
+        return None
+    config.statements.pop(key, None)  # a definition comes after those that it may use
+    config.definitions[key], config.statements[key] = bodies, temporary
+    config.waiting.add(key)
     try:
-        temporary.run(session)
-    except QueryError as error:
-        words = {unquoted(token.text).lower() for token in found[start + 1 :]}
-        if error.kind == "ParserException" or not words & {"from", *config.waiting}:
+        config.create(session, [] if defers else [key])
+    except QueryError:
+        waiting = {other.rpartition(" ")[2] for other in config.waiting}
+        if not _names(found[start + 1 :]) & {"from", "pivot", "unpivot", *waiting}:
             raise
-        config.waiting[name] = temporary
-    if created[3] == "TYPE":
-        config.settings.append(text)
-    elif created[3] == "VIEW":
-        config.definitions[name] = [Body([], view_query(statement.sql))]
-    else:
-        config.definitions[name] = _macro_bodies(statement.sql, found[start + 1 :])
     return None
 
 
-def _macro_bodies(sql: str, found: list[Token]) -> list[Body]:
-    """`(a, b := 1) AS [TABLE] body`, and further overloads after commas."""
-    level = list(outside_brackets(found))
-    starts = [
-        index
-        for index in level
-        if found[index].text == "("
-        and (index == 0 or found[index - 1].text == ",")
-        and [token.word for token in found[closing(found, index) + 1 :][:1]] == ["AS"]
-    ]
-    bodies = []
-    for start, end in zip(starts, [*(later - 1 for later in starts[1:]), len(found)], strict=True):
-        close = closing(found, start)
-        inside = found[start + 1 : close]
-        starts_of_names = [i for i in outside_brackets(inside) if i == 0 or inside[i - 1].text == ","]
-        names = [inside[i].text for i in starts_of_names]
-        is_table = found[close + 2].word == "TABLE"
-        body = between(sql, found[close + 1 + is_table].end, found[end - 1].end)
-        query = body if is_table else f"SELECT {body}"
-        is_untyped = all(inside[i + 1].text in (",", ":=") for i in starts_of_names if i + 1 < len(inside))
-        signature = " ".join(token.text for token in inside)
-        bodies.append(Body([unquoted(name).lower() for name in names], query, signature, is_untyped))
-    return bodies
+def _define_type(session: Session, statement: Statement, config: Config) -> None:
+    """The analysis does not follow types, so each one is an input of every model."""
+    found = code_tokens(statement.sql)
+    name, rest = found[5].text, found[6:]
+    _create_mentioned(session, rest, config)
+    statement.run(session)
+    config.settings.append(statement.sql)
+    is_enum = [token.word for token in rest[:3]] == ["AS", "ENUM", "("]
+    if is_enum and rest[3].kind != "string_const" and rest[3].text != ")":
+        config.variable_queries[between(statement.sql, rest[2].start, rest[-1].end)] = statement.where
+        config.settings.append(digest(session.value(f"SELECT enum_range(NULL::{name})")))
+
+
+def _names(found: list[Token]) -> set[str]:
+    return {unquoted(token.text).lower() for token in found}
 
 
 def _fill(text: str, path: str, environment: Environment) -> str:
-    """Puts in each `${NAME}` so that its value stays a value."""
+    """Puts in each `${NAME}`, quoted so that its value cannot become SQL."""
 
     def fill(piece: re.Match[str]) -> str:
         if piece["comment"] or not PLACEHOLDER.search(piece[0]):

@@ -1,4 +1,4 @@
-"""SQL as DuckDB's own tokenizer and parser see it. Positions count bytes of UTF-8, as theirs do."""
+"""Reads SQL with DuckDB's own tokenizer and parser. Positions count bytes of UTF-8, as theirs do."""
 
 import json
 import re
@@ -14,6 +14,7 @@ from ondatra_sched.warehouse.session import Session
 
 _POSITIONS = re.compile(r',"query_location(?:_length)?":\d+')
 _ENDS_PIVOT_COLUMNS = {"USING", "GROUP", "ORDER", "LIMIT", "UNION", "EXCEPT", "INTERSECT", ")"}
+_JINJA = re.compile(rb"\{\{(.*?\}\})?|\{%(.*?%\})?|\{#(.*?#\})?")
 _ANY_VALUES = b" IN (0) "
 
 
@@ -32,8 +33,8 @@ class Token(NamedTuple):
 
 
 class SqlSyntaxError(OndatraError):
-    def __init__(self, message: str, line: int) -> None:
-        super().__init__(message)
+    def __init__(self, message: str, line: int, hint: str = "") -> None:
+        super().__init__(message, hint)
         self.line = line
 
 
@@ -65,7 +66,7 @@ def between(sql: str, start: int, end: int) -> str:
 
 
 def statements(sql: str) -> list[list[Token]]:
-    """The tokens of each statement, without comments or the closing semicolon."""
+    """Returns the tokens of each statement, without comments or the closing semicolon."""
     found: list[list[Token]] = [[]]
     for token in code_tokens(sql):
         if token.text == ";":
@@ -76,7 +77,7 @@ def statements(sql: str) -> list[list[Token]]:
 
 
 def closing(found: list[Token], opening: int) -> int:
-    """The index of the bracket that closes the one at `opening`."""
+    """Returns the index of the bracket that closes the one at `opening`."""
     depth = 0
     for index in range(opening, len(found)):
         depth += (found[index].text in "([{") - (found[index].text in ")]}")
@@ -86,7 +87,7 @@ def closing(found: list[Token], opening: int) -> int:
 
 
 def outside_brackets(found: list[Token], start: int = 0) -> Iterator[int]:
-    """The indexes of the tokens from `start` on that lie in no further bracket."""
+    """Yields the indexes of the tokens from `start` on that lie in no further bracket."""
     while start < len(found):
         yield start
         start = closing(found, start) + 1 if found[start].text in "([{" else start + 1
@@ -96,15 +97,25 @@ def unquoted(name: str) -> str:
     return name[1:-1].replace('""', '"') if name.startswith('"') else name
 
 
+def is_well_formed(session: Session, sql: str) -> bool:
+    try:
+        session.connection.extract_statements(sql)
+    except duckdb.Error:
+        return False
+    return True
+
+
 def parse(session: Session, sql: str) -> Parsed:
-    """One SELECT."""
+    """Parses one SELECT."""
     text = session.value(f"SELECT json_serialize_sql({literal(sql)})")
     result = json.loads(text)
     if result["error"] and result["error_type"] == "not implemented" and (gaps := _open_pivots(sql)):
         return _parse_with_pivot_values(session, sql, gaps)
     if result["error"] and result["error_type"] == "parser":
         position = int(result.get("position", len(sql.encode().rstrip())))
-        raise SqlSyntaxError(f"Parser Error: {result['error_message']}", line_at(sql, position))
+        raise _jinja_error(sql) or SqlSyntaxError(
+            f"Parser Error: {result['error_message']}", line_at(sql, position)
+        )
     if result["error"] or len(result["statements"]) != 1:
         raise SqlSyntaxError("this is not one SELECT.", 1)
     return Parsed(result["statements"][0]["node"], _POSITIONS.sub("", text))
@@ -119,8 +130,21 @@ def expression_sql(session: Session, expression: Tree) -> str:
     return to_sql(session, select([{**expression, "alias": ""}])).removeprefix("SELECT ")
 
 
+def _jinja_error(sql: str) -> SqlSyntaxError | None:
+    data = sql.encode()
+    for token in code_tokens(sql):
+        if tag := _JINJA.match(data, token.start):
+            return SqlSyntaxError(
+                f"{tag[0].decode()} is Jinja, and a model is plain SQL.",
+                line_at(sql, token.start),
+                "Name the table itself, as in FROM staging.orders. "
+                'The manual\'s page "Come from cron or dbt" (docs/migrating.md) has the rest.',
+            )
+    return None
+
+
 def _open_pivots(sql: str) -> list[int]:
-    """Where a PIVOT column has no IN list. DuckDB makes several statements of those, and shows no tree."""
+    """Finds each PIVOT column with no IN list. DuckDB makes several statements of those, with no tree."""
     found = code_tokens(sql)
     gaps = []
     for start, token in enumerate(found):

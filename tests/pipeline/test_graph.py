@@ -131,5 +131,5 @@ def test_a_secret_in_a_macro_that_reads_files_is_not_cached(project):
     project.model("a", "FROM people()")
     project.model("b", "FROM a")
     assert project.actions() == {"main.a": "rebuild", "main.b": "rebuild"}
-    assert b"pepper" not in (project.root / ".ondatra/info").read_bytes()
+    assert b"pepper" not in (project.root / ".ondatra/queries").read_bytes()
     assert project.actions() == {"main.a": "skip", "main.b": "skip"}

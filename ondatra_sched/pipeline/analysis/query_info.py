@@ -1,4 +1,4 @@
-"""What a query depends on, and a cache of that for the queries that have not changed."""
+"""Describes what a query depends on, and caches that for the queries that have not changed."""
 
 import json
 from contextlib import suppress
@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ondatra_sched.project.atomic import write_atomically
+from ondatra_sched.sources.databases.table_read import TableRead
 from ondatra_sched.sources.scan import Scan
 
 
@@ -26,15 +27,21 @@ class FileRead(NamedTuple):
 @dataclass
 class QueryInfo:
     tree_hash: str = ""  # a digest that comments and spacing do not change
-    tables: list[list[str]] = field(default_factory=list)  # as the query spells them
+    tables: list[list[str]] = field(default_factory=list)  # with the schema, where a view's own decides
     reads: list[FileRead] = field(default_factory=list)
     uses: dict[str, str] = field(default_factory=dict)  # `macro m`, `variable v`, `view w`: a digest of each
+    definitions: list[str] = field(default_factory=list)  # the keys of those in config/ that it needs to run
+    table_reads: list[TableRead] = field(default_factory=list)  # one for each of `reads` from a connection
+    edits: list[tuple[int, int, str]] = field(default_factory=list)  # bytes of the text, and their stand-in
     roles: dict[str, str] = field(default_factory=dict)  # of the functions that have one
     always: str = ""  # why it has to run every time
     volatile: bool = False
-    daily: bool = False
+    daily: bool = False  # it uses the date
+    clocks: list[str] = field(default_factory=list)  # expressions that cut the time to an hour or more
+    opaque: str = ""  # why it means something else once it is taken apart
     is_sorted: bool = False
     sees_order: bool = False  # its rows depend on the order of its inputs
+    unordered: list[list[str]] = field(default_factory=list)  # the tables whose order it still cannot see
     hands_order_on: bool = False  # its rows keep the order of its one input
     is_keyed: bool = False  # a row of it, or of a subquery, stands for several
     collated: bool = False
@@ -46,7 +53,7 @@ class QueryInfo:
 
 
 class QueryInfoCache:
-    """Disposable. `context` stands for all that info depend on besides the query's text."""
+    """Keeps analyses in a disposable file. `context` stands for all that they depend on besides the text."""
 
     def __init__(self, path: str, context: str) -> None:
         self._path = path
@@ -59,6 +66,11 @@ class QueryInfoCache:
     def get(self, key: str) -> QueryInfo | None:
         try:
             info = QueryInfo(**self._saved[key])
+            info.table_reads = [
+                TableRead(connection, tuple(path), tuple(columns), star, tuple(excluded))
+                for connection, path, columns, star, excluded in self._saved[key]["table_reads"]
+            ]
+            info.edits = [(start, end, sql) for start, end, sql in info.edits]
             info.reads = [_file_read(*read) for read in self._saved[key]["reads"]]
         except (KeyError, TypeError, ValueError):
             return None
@@ -70,7 +82,7 @@ class QueryInfoCache:
 
     def put(self, key: str, info: QueryInfo) -> None:
         # A path may be worked out from the date, or from a table. A macro written out may hold a secret.
-        if not (info.always or info.daily or info.text):
+        if not (info.always or info.daily or info.clocks or info.text):
             self._wanted[key] = vars(info)
 
     def save(self) -> None:

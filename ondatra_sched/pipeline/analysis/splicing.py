@@ -15,18 +15,36 @@ from ondatra_sched.warehouse.session import Session
 SLOT = f"_ondatra_{token_hex(6)}_"
 
 
-def spliced(text: str, relations: Iterable[tuple[Place, str]]) -> str:
-    """Lines keep their numbers, for error messages."""
+def spliced(
+    text: str, relations: Iterable[tuple[Place, str]], edits: Iterable[tuple[int, int, str]] = ()
+) -> str:
+    """Puts each relation in its place, and makes the edits. Lines keep their numbers, for error messages."""
+    named = [
+        (start, end, sql if has_alias else f"{sql} AS {identifier(alias)}")
+        for (start, end, alias, has_alias), sql in relations
+    ]
     data = text.encode()
-    for (start, end, alias, has_alias), sql in sorted(relations, reverse=True):
-        named = f" {sql} " if has_alias else f" {sql} AS {identifier(alias)} "
-        data = data[:start] + named.encode() + b"\n" * data.count(b"\n", start, end) + data[end:]
+    for start, end, sql in sorted([*named, *edits], reverse=True):
+        data = data[:start] + f" {sql} ".encode() + b"\n" * data.count(b"\n", start, end) + data[end:]
     return data.decode()
 
 
 def with_relations(text: str, info: QueryInfo, relation: Callable[[Scan], str]) -> str:
+    """Returns the query over a relation for each scan, in a form that means the same in any schema."""
     query = syntax.between(info.text or text, 0, info.end)
-    return spliced(query, [(read.place, relation(read.scan)) for read in info.reads if read.place])
+    return spliced(query, [(r.place, relation(r.scan)) for r in info.reads if r.place], info.edits)
+
+
+def place_of(code: list[syntax.Token], ref: Tree, default_alias: str) -> Place:
+    """Finds a name or a call of a FROM clause among the query's tokens, without its alias."""
+    found = [token for token in code if token.start >= ref["query_location"]]
+    if len(found) > 2 and found[1].text == ":":
+        found = found[2:]
+    if ref["type"] == "BASE_TABLE":
+        last = 2 * len(ref["qualified_name"]["path"]) - 2
+    else:
+        last = syntax.closing(found, next(index for index, token in enumerate(found) if token.text == "("))
+    return Place(found[0].start, found[last].end, ref["alias"] or default_alias, bool(ref["alias"]))
 
 
 def without_filename(session: Session, sql: str, aliases: list[str]) -> str:

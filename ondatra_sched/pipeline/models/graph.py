@@ -1,28 +1,39 @@
-"""The models in dependency order, and choosing some of them."""
+"""Puts the models in dependency order, and selects some of them."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
+from dataclasses import replace
 from fnmatch import fnmatchcase
-from heapq import heapify, heappop, heappush
+from graphlib import CycleError, TopologicalSorter
 
 from ondatra_sched.errors import WRONG_USAGE, OndatraError, nearest_hint
+from ondatra_sched.pipeline.analysis.functions import CONNECTION
 from ondatra_sched.pipeline.models.model import Model
+from ondatra_sched.project.export_formats import is_url
+from ondatra_sched.sources.files.patterns import would_read
+from ondatra_sched.sources.scan import Scan
 from ondatra_sched.warehouse.catalog import Catalog
 
 
 class Graph:
-    def __init__(self, models: Mapping[str, Model], catalog: Catalog) -> None:
-        exports = _exports(models.values())
+    """`retired` are the keys of tables that a model built, and whose model is gone."""
+
+    def __init__(self, models: Mapping[str, Model], catalog: Catalog, retired: Container[str] = ()) -> None:
+        self.models = dict(models)
+        self._catalog = catalog
         self.dependants: dict[str, list[str]] = {key: [] for key in models}
+        self.check_edges: dict[str, list[str]] = {}  # those of a model's needs that only its checks have
+        exports = self._exports()
         for model in models.values():
-            _link(model, models, catalog, exports)
+            self._link(model, exports)
+            _refuse_retired(model, retired)
             for key in model.needs:
                 self.dependants[key].append(model.key)
-        self.models = {key: models[key] for key in self._sorted(models)}
+        self.models = {key: models[key] for key in self._sorted()}
         self._mark_inherited(catalog)
 
     def find(self, name: str) -> Model:
-        """By its name, with or without the schema, or by its file."""
+        """Returns a model by its name, with or without the schema, or by its file."""
         wanted = name.lower()
         found = (
             [self.models[wanted]]
@@ -42,36 +53,115 @@ class Graph:
             f"There is no model {name}.", nearest_hint(name, list(self.models), "models"), WRONG_USAGE
         )
 
-    def select(self, patterns: Iterable[str]) -> set[str]:
-        """`+m` adds ancestors, and `m+` descendants."""
+    def select(self, patterns: Iterable[str], exclude: Iterable[str] = ()) -> set[str]:
+        """Returns the keys that the selectors choose, or all if there are none, less the excluded."""
+        chosen = (self._matching(patterns) or set(self.models)) - self._matching(exclude)
+        # A view is only a part of the queries that read it.
+        views = {key: [k for k in m.needs if self.models[k].kind == "view"] for key, m in self.models.items()}
+        return _reached(chosen, views)
+
+    def through_views(self, model: Model) -> set[str]:
+        """Returns the keys of all that a model's query reads, itself or by way of views."""
+        views = {key: other.tables for key, other in self.models.items() if other.kind == "view"}
+        return _reached(model.tables, views)
+
+    def read_paths(self, model: Model) -> list[str]:
+        """Returns the entries of `@reads` that are files or globs."""
+        return [entry for entry in model.directives.reads if not self._key_of(entry.split(".", 1))]
+
+    def writers(self, scans: Iterable[Scan]) -> list[str]:
+        """Returns the keys of the models that export a file which one of the scans reads."""
+        return [key for key, model in self.models.items() if _read_by(model.directives.exports, scans)]
+
+    def _matching(self, patterns: Iterable[str]) -> set[str]:
+        """`*` stands for any letters, `+m` adds ancestors, and `m+` descendants."""
         needs = {key: model.needs for key, model in self.models.items()}
         chosen = set()
         for pattern in patterns:
-            key = self.find(pattern.strip("+")).key
-            chosen |= _reached([key], needs if pattern.startswith("+") else {})
-            chosen |= _reached([key], self.dependants if pattern.endswith("+") else {})
-        # A view is only a part of the queries that read it.
-        views = {key: [k for k in keys if self.models[k].kind == "view"] for key, keys in needs.items()}
-        return _reached(chosen, views)
+            name = pattern.strip("+")
+            keys = self._like(name) if "*" in name else [self.find(name).key]
+            chosen |= _reached(keys, needs if pattern.startswith("+") else {})
+            chosen |= _reached(keys, self.dependants if pattern.endswith("+") else {})
+        return chosen
 
-    def _sorted(self, models: Mapping[str, Model]) -> list[str]:
-        waiting = {key: len(model.needs) for key, model in models.items()}
-        ready = [(0, key) for key, count in waiting.items() if not count]
-        heapify(ready)
-        order = []
-        while ready:
-            depth, key = heappop(ready)
-            order.append(key)
-            for dependant in self.dependants[key]:
-                waiting[dependant] -= 1
-                if not waiting[dependant]:
-                    heappush(ready, (depth + 1, dependant))
-        if len(order) < len(models):
-            raise _cycle({key: models[key] for key, count in waiting.items() if count})
+    def _like(self, pattern: str) -> list[str]:
+        keys = [
+            key
+            for key, model in self.models.items()
+            if any(fnmatchcase(n.lower(), pattern.lower()) for n in (key, model.table_name, model.path))
+        ]
+        if keys:
+            return keys
+        schemas = sorted({f"{model.schema.lower()}.*" for model in self.models.values()})
+        raise OndatraError(
+            f"No model matches {pattern}.", nearest_hint(pattern, schemas, "schemas"), WRONG_USAGE
+        )
+
+    def _key_of(self, path: list[str]) -> str | None:
+        return self._catalog.resolve(path, self.models)
+
+    def _link(self, model: Model, exporters: list[Model]) -> None:
+        model.always = model.info.always
+        for path in model.info.tables:
+            if not self._key_of(path):
+                model.always = model.always or f"reads {'.'.join(path)}, which is outside the warehouse"
+        declared = [entry.split(".", 1) for entry in model.directives.reads]
+        model.tables = list(dict.fromkeys(filter(None, map(self._key_of, [*model.info.tables, *declared]))))
+        if declared:
+            model.info = replace(model.info, opaque="it reads more than its text shows")
+        if model.kind == "view" and model.key in model.tables:
+            model.tables.remove(model.key)
+            model.error = OndatraError(
+                f"{model.path}: the view reads itself: in a view, a name means its own schema's table first.",
+                "Give the schema of the table that you mean.",
+            )
+        paths = [path for info in model.check_infos for path in info.tables]
+        paths += [check.model.split(".", 1) for check in model.checks if check.model]
+        model.check_tables = sorted({self._key_of(path) or ".".join(path) for path in paths} - {model.key})
+        scans = self._scans(model)
+        writers = [m.key for m in exporters if m is not model and _read_by(m.directives.exports, scans)]
+        data = [key for key in dict.fromkeys([*model.tables, *writers]) if key in self.models]
+        self.check_edges[model.key] = [k for k in model.check_tables if k in self.models and k not in data]
+        model.needs = data + self.check_edges[model.key]
+
+    def _scans(self, model: Model) -> list[Scan]:
+        return [*(read.scan for read in model.info.reads), Scan("", tuple(self.read_paths(model)))]
+
+    def _exports(self) -> list[Model]:
+        """Returns the models that export, having refused each export that is taken or feeds on itself."""
+        exporters = [model for model in self.models.values() if model.directives.exports]
+        writers: dict[str, str] = {}
+        for model in exporters:
+            for path in model.directives.exports:
+                place = path if is_url(path) else os.path.abspath(os.path.expanduser(path))
+                other, is_input = writers.setdefault(place, model.key), _read_by([path], self._scans(model))
+                if other != model.key or is_input:
+                    why = "is one of its own inputs" if is_input else f"is the export of {other} too"
+                    model.error = OndatraError(f"{model.path}: {path} {why}.", "Export to another file.")
+        return exporters
+
+    def _sorted(self) -> list[str]:
+        sorter = TopologicalSorter({key: model.needs for key, model in self.models.items()})
+        try:
+            sorter.prepare()
+        except CycleError as error:
+            keys = error.args[1][:0:-1]
+            start = keys.index(min(keys))
+            names = " -> ".join(self.models[key].name for key in keys[start:] + keys[: start + 1])
+            raise OndatraError(
+                f"These models form a cycle: {names}.", "Each reads the next. Break one link."
+            ) from None
+        order: list[str] = []
+        while ready := sorted(sorter.get_ready()):
+            order += ready
+            sorter.done(*ready)
         return order
 
     def _mark_inherited(self, catalog: Catalog) -> None:
-        """An order begins at a file or an ORDER BY, and lasts through filters and projections."""
+        """Marks what each model has from its inputs, or owes to its dependants.
+
+        An order begins at a file or an ORDER BY, and lasts through filters and projections.
+        """
         relied_on: set[str] = set()  # by a query
         shown: set[str] = set()  # by an export, for which only an ORDER BY counts
         for model in reversed(self.models.values()):
@@ -79,7 +169,9 @@ class Graph:
             for observed in (relied_on, shown):
                 if model.key in observed and model.info.hands_order_on:
                     observed.update(model.tables)
-            relied_on.update(model.tables if model.info.sees_order else ())
+            if model.info.sees_order:
+                ordered = (path for path in model.info.tables if path not in model.info.unordered)
+                relied_on.update(filter(None, map(self._key_of, ordered)))
         for model in self.models.values():
             info, inputs = model.info, [self.models[key] for key in model.tables if key in self.models]
             has_order = info.is_sorted or (info.hands_order_on and any(m.keeps_order for m in inputs))
@@ -94,42 +186,24 @@ class Graph:
             )
 
 
-def _link(model: Model, models: Mapping[str, Model], catalog: Catalog, exports: Mapping[str, str]) -> None:
-    model.always = model.info.always
-    for path in model.info.tables:
-        if key := catalog.resolve(path, models):
-            model.tables += [] if key in model.tables else [key]
-        else:
-            model.always = model.always or f"reads {'.'.join(path)}, which is outside the warehouse"
-    paths = [path for info in model.check_infos for path in info.tables]
-    paths += [check.model.split(".", 1) for check in model.checks if check.model]
-    keys = [catalog.resolve(path, models) or ".".join(path) for path in paths]
-    model.check_tables = sorted(set(keys) - {model.key})
-    writers = [
-        key
-        for path, key in exports.items()
-        for read in model.info.reads
-        if key != model.key and any(fnmatchcase(path, os.path.abspath(p)) for p in read.scan.patterns)
-    ]
-    model.needs = [
-        key for key in dict.fromkeys([*model.tables, *model.check_tables, *writers]) if key in models
-    ]
-
-
-def _exports(models: Iterable[Model]) -> dict[str, str]:
-    writers: dict[str, str] = {}
-    for model in models:
-        for path in model.directives.exports:
-            other = writers.setdefault(os.path.abspath(os.path.expanduser(path)), model.key)
-            own_input = any(
-                fnmatchcase(os.path.abspath(path), os.path.abspath(pattern))
-                for read in model.info.reads
-                for pattern in read.scan.patterns
+def _refuse_retired(model: Model, retired: Container[str]) -> None:
+    for key in (*model.tables, *model.check_tables):
+        if key in retired:
+            model.error = model.error or OndatraError(
+                f"{model.path}: it reads {key}, whose model is gone, so those rows no longer change.",
+                "Read the model under its new name. To keep the rows as a plain table, copy them with any "
+                f"DuckDB client (CREATE TABLE {key}_kept AS FROM {key}), and read the copy.",
             )
-            if other != model.key or own_input:
-                why = "is one of its own inputs" if own_input else f"is the export of {other} too"
-                model.error = OndatraError(f"{model.path}: {path} {why}.", "Export to another file.")
-    return writers
+
+
+def _read_by(exports: list[str], scans: Iterable[Scan]) -> bool:
+    return any(
+        is_url(path) == is_url(pattern) and would_read(scan.function, pattern, path)
+        for path in exports
+        for scan in scans
+        if scan.function != CONNECTION
+        for pattern in scan.patterns
+    )
 
 
 def _reached(keys: Iterable[str], edges: Mapping[str, list[str]]) -> set[str]:
@@ -140,14 +214,3 @@ def _reached(keys: Iterable[str], edges: Mapping[str, list[str]]) -> set[str]:
         reached |= new
         waiting += new
     return reached
-
-
-def _cycle(stuck: Mapping[str, Model]) -> OndatraError:
-    path = {min(stuck): 0}
-    key = min(stuck)
-    while (key := next(need for need in stuck[key].needs if need in stuck)) not in path:
-        path[key] = len(path)
-    names = [stuck[step].name for step in [*list(path)[path[key] :], key]]
-    return OndatraError(
-        f"These models form a cycle: {' -> '.join(names)}.", "Each reads the next. Break one link."
-    )
