@@ -1,4 +1,4 @@
-"""One run of a job, the pipeline or a named one: its turn, its work and its record.
+"""Runs a job once, be it the pipeline or a named one: takes its lock, does its work and records it.
 
 On the idle path: whatever only real work needs is imported once there is some.
 """
@@ -12,12 +12,11 @@ from ondatra_sched.project.layout import Layout
 from ondatra_sched.project.secrets import secrets_of
 from ondatra_sched.project.settings import PIPELINE, Settings, load_settings
 from ondatra_sched.project.settings_cache import idle_settings
-from ondatra_sched.runs.history_file import FAILED, MANUAL
-from ondatra_sched.runs.history_writer import HistoryWriter
+from ondatra_sched.runs.history.recording import Recording
+from ondatra_sched.runs.history.writer import HistoryWriter
 from ondatra_sched.runs.lock import Lock, running_lock, warehouse_lock
-from ondatra_sched.runs.outcome import Outcome, Start
+from ondatra_sched.runs.outcome import FAILED, MANUAL, Outcome, Start
 from ondatra_sched.runs.queue import reading_turn, wait_for
-from ondatra_sched.runs.recording import Recording
 from ondatra_sched.runs.sink import Sink
 from ondatra_sched.runs.snapshot import idle_report
 from ondatra_sched.runs.transcript import Transcript
@@ -32,7 +31,7 @@ if TYPE_CHECKING:
 def request_for(
     job: str, select: "Sequence[str]", full: bool, reset: "Sequence[str]", dry_run: bool
 ) -> "Request | None":
-    """None for a plain run, which alone may take the idle path."""
+    """Return None for a plain run, which alone may take the idle path."""
     if job != PIPELINE and (select or full or reset):
         raise OndatraError(
             f"Job {job!r} has no models to select, rebuild or reset.",
@@ -90,35 +89,35 @@ class Runner:
 
     def attempt(self) -> Outcome:
         try:
-            with self._turn() as turn:
-                if not turn.try_acquire():
-                    wait_for(turn, self.transcript.note, self.patience())
-                self.turn_has_come()
+            with self._lock() as lock:
+                if not lock.try_acquire():
+                    wait_for(lock, self.transcript.note, self.lock_timeout())
+                self.lock_acquired()
                 recording = self._open()
                 outcome = self._idle_outcome()
                 return self._close(recording, outcome) if outcome else self._supervise(recording)
         except OndatraError as error:
             if error.exit_code == WRONG_USAGE and not self.by_os:
                 raise
-            self.turn_has_come()
+            self.lock_acquired()
             return self._close(self._open(), Outcome(FAILED, str(error)))
 
-    def patience(self) -> float:
+    def lock_timeout(self) -> float:
         return float("inf")
 
     def timeout(self, settings: Settings) -> "float | None":
         return None
 
-    def turn_has_come(self) -> None:
-        """No input has been read yet."""
+    def lock_acquired(self) -> None:
+        """Called before any input is read."""
 
     def found_killed_run(self) -> None:
-        """The last run that the OS started never ended."""
+        """Called if the last run that the OS started never ended."""
 
     def ended_by_force(self, outcome: Outcome) -> None:
-        """The work would not stop, so the process is about to be ended."""
+        """Called just before the process ends, because its work would not stop."""
 
-    def _turn(self) -> Lock:
+    def _lock(self) -> Lock:
         if self.job == PIPELINE:
             return warehouse_lock(self.layout)
         from ondatra_sched.jobs.connections import turn_of
@@ -133,6 +132,7 @@ class Runner:
 
     def _close(self, recording: Recording, outcome: Outcome) -> Outcome:
         outcome.redact(secrets_of(self.layout)).at = time.time()
+        outcome.release, outcome.commit = self.transcript.release
         self.alert_pending |= recording.end(outcome)
         self.transcript.close(self.start, outcome)
         return outcome
@@ -140,7 +140,8 @@ class Runner:
     def _idle_outcome(self) -> "Outcome | None":
         if self.job != PIPELINE or self.request:
             return None
-        database, self.alert_pending = idle_settings(self.layout, check_jobs=not self.by_os)
+        database, has_heartbeat = idle_settings(self.layout, check_jobs=not self.by_os)
+        self.alert_pending |= has_heartbeat
         found = idle_report(self.layout, database)
         if not found:
             return None

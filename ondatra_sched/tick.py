@@ -1,4 +1,4 @@
-"""A run that the OS starts: it alone is queued, timed, retried and alerted on. On the idle path."""
+"""Serves a start by the OS. Only such a run is queued, timed, retried and alerted on. On the idle path."""
 
 import time
 
@@ -7,8 +7,7 @@ from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.layout import is_root
 from ondatra_sched.project.settings import DEFAULT_TIMEOUT, PIPELINE, Settings
 from ondatra_sched.runner import Runner
-from ondatra_sched.runs.history_file import INTERRUPTED, KILLED, OK, QUEUED
-from ondatra_sched.runs.outcome import Outcome, Start
+from ondatra_sched.runs.outcome import INTERRUPTED, KILLED, OK, QUEUED, Outcome, Start
 from ondatra_sched.runs.queue import Queue
 from ondatra_sched.runs.sink import Sink
 from ondatra_sched.runs.transcript import duration
@@ -17,7 +16,7 @@ from ondatra_sched.schedule.firing import Firing
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from ondatra_sched.runs.alerts import Alerter
+    from ondatra_sched.runs.alerts.alerter import Alerter
 
 FIRST_RETRY_SECONDS = 2.0
 LONGEST_RETRY_SECONDS = 300.0
@@ -35,7 +34,7 @@ class Tick(Runner):
         self._was_there = is_root(self.layout.root)
 
     def serve(self) -> int:
-        """All that one start by the OS does. Returns the exit code."""
+        """Do all that one start by the OS calls for, and return the exit code."""
         firing = self._firing
         for note in firing.notes:
             self.transcript.note(note)
@@ -64,19 +63,19 @@ class Tick(Runner):
     def new_start(self) -> Start:
         return Start(self.job, self._trigger, by_os=True, attempt=self._attempt)
 
-    def patience(self) -> float:
+    def lock_timeout(self) -> float:
         return max(DEFAULT_TIMEOUT, self.settings().timeout)
 
     def timeout(self, settings: Settings) -> float:
         return settings.policy_of(self.job).timeout
 
-    def turn_has_come(self) -> None:
+    def lock_acquired(self) -> None:
         self._follow_a_move()
         self._queue.leave_waiting_room()
         self._firing.begin()
 
     def found_killed_run(self) -> None:
-        self._alerter().tell(self.start, Outcome(INTERRUPTED, KILLED))
+        self._alerter().alert(self.start, Outcome(INTERRUPTED, KILLED))
 
     def ended_by_force(self, outcome: Outcome) -> None:
         carries_on = outcome.status != INTERRUPTED
@@ -91,9 +90,9 @@ class Tick(Runner):
         if self.alert_pending or outcome.status != OK:
             alerter = self._alerter()
             asked_to_stop = outcome.status == INTERRUPTED
-            alerter.tell(self.start, outcome, now=not asked_to_stop)
+            alerter.alert(self.start, outcome, now=not asked_to_stop)
             if not asked_to_stop:
-                alerter.beat(self.job, outcome)
+                alerter.ping_heartbeat(self.job, outcome)
 
     def _attempts(self) -> Outcome:
         while True:
@@ -106,13 +105,13 @@ class Tick(Runner):
             self._attempt += 1
 
     def _follow_a_move(self) -> None:
-        """After any wait. A run in the folder that the project has left would pass, having no models."""
+        """Call it after any wait. A run in a folder that the project has left would find no models."""
         if self._was_there and not is_root(self.layout.root) and self.exit_now:
             self._firing.start_afresh(self._trigger, self._attempt)
             self.exit_now(0)
 
     def _announce_retry(self) -> bool:
-        """False if none is left."""
+        """Note that a retry follows, or return False if none is left."""
         retries = self._best_settings().policy_of(self.job).retries
         if self._attempt > retries:
             return False
@@ -126,6 +125,7 @@ class Tick(Runner):
         from ondatra_sched.jobs.check import check_job
         from ondatra_sched.schedule.sync import sync_after_save
 
+        self.alert_pending = True  # a new channel is told of the problems that are open
         firing = self._firing
         keeps_trying = firing.is_watcher and not firing.is_second_look
         is_synced = sync_after_save(self.layout, check_job, self.transcript.note, keeps_trying=keeps_trying)
@@ -144,7 +144,7 @@ class Tick(Runner):
             return salvage_alerts(self.layout)
 
     def _alerter(self) -> "Alerter":
-        from ondatra_sched.runs.alerts import Alerter
+        from ondatra_sched.runs.alerts.alerter import Alerter
 
         return Alerter(self.layout, self._best_settings(), self.transcript.note)
 

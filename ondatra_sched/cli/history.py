@@ -11,7 +11,7 @@ from ondatra_sched.cli.tables import table
 from ondatra_sched.errors import nearest_hint
 from ondatra_sched.project.settings import PIPELINE
 from ondatra_sched.runs.console import print_json, say
-from ondatra_sched.runs.history import model_names
+from ondatra_sched.runs.history.reader import model_names
 from ondatra_sched.runs.transcript import duration, row_counts
 
 app = typer.Typer(add_completion=False)
@@ -48,11 +48,18 @@ def history(
             )
         )
     elif runs:
-        say(table(("STARTED", "JOB", "TRIGGER", "STATUS", "TOOK", ""), list(map(_run_row, runs)), {4}))
+        say(_runs_table(runs))
     else:
         say(f"No {'failed ' * failed}runs of {model or job} yet.")
         if model and not failed and (names := model_names(found.layout)):
             say(nearest_hint(model, names, "models"))
+
+
+def _runs_table(runs: list[dict[str, Any]]) -> str:
+    rows = [("STARTED", "JOB", "TRIGGER", "STATUS", "TOOK", "RELEASE", "COMMIT", ""), *map(_run_row, runs)]
+    shown = [index for index in range(len(rows[0])) if index < 5 or any(row[index] for row in rows[1:])]
+    header, *body = ([row[index] for index in shown] for row in rows)
+    return table(header, body, {4})
 
 
 def _run_row(run: dict[str, Any]) -> tuple[str, ...]:
@@ -63,7 +70,8 @@ def _run_row(run: dict[str, Any]) -> tuple[str, ...]:
     took = duration((ended - started).total_seconds()) if ended else ""
     remark = _first_line(run["error"] or ("nothing changed" if run["idle"] and run["status"] == "ok" else ""))
     again = f" (attempt {run['attempt']})" if run["attempt"] > 1 else ""
-    return _started(run), run["job"], run["trigger"] + again, run["status"], took, remark
+    release = (run["release"] or "", (run["commit"] or "")[:8])
+    return _started(run), run["job"], run["trigger"] + again, run["status"], took, *release, remark
 
 
 def _model_row(run: dict[str, Any]) -> tuple[str, ...]:

@@ -9,8 +9,8 @@ from ondatra_sched.errors import WRONG_USAGE, OndatraError
 from ondatra_sched.project.layout import find_layout
 from ondatra_sched.project.settings import PIPELINE
 from ondatra_sched.runs.console import print_json, say, warn
-from ondatra_sched.runs.history import require_job
-from ondatra_sched.runs.log_reader import LogReader
+from ondatra_sched.runs.history.reader import require_job
+from ondatra_sched.runs.logs.reader import LogReader
 
 app = typer.Typer(add_completion=False)
 

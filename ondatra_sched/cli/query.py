@@ -10,7 +10,7 @@ from ondatra_sched.errors import WRONG_USAGE, OndatraError
 from ondatra_sched.project.environment import Environment
 from ondatra_sched.project.layout import Layout
 from ondatra_sched.project.settings import PIPELINE, load_settings
-from ondatra_sched.runs import history
+from ondatra_sched.runs.history import reader as history
 from ondatra_sched.runs.lock import warehouse_lock
 from ondatra_sched.runs.queue import wait_for
 from ondatra_sched.warehouse.config import apply_config
@@ -112,7 +112,7 @@ _TABLES: dict[str, tuple[str, Callable[[Layout], Rows]]] = {
     ),
     "runs": (
         "id BIGINT, job TEXT, trigger TEXT, status TEXT, started_at TIMESTAMPTZ, finished_at TIMESTAMPTZ, "
-        "error TEXT, attempt INTEGER, idle BOOLEAN",
+        "error TEXT, attempt INTEGER, idle BOOLEAN, release TEXT, commit TEXT",
         _runs,
     ),
     "model_runs": (

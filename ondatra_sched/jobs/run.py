@@ -8,8 +8,7 @@ from ondatra_sched.jobs.output import Draft
 from ondatra_sched.jobs.script import Result, Script, Statement
 from ondatra_sched.project.settings import Job, Settings
 from ondatra_sched.runs.console import counted
-from ondatra_sched.runs.history_file import OK
-from ondatra_sched.runs.outcome import Outcome, shortened
+from ondatra_sched.runs.outcome import OK, Outcome, shortened
 from ondatra_sched.runs.transcript import Transcript, duration
 
 _WIDEST_CELL = 40

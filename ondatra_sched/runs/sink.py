@@ -6,7 +6,7 @@ import sys
 
 from ondatra_sched import TYPE_CHECKING
 from ondatra_sched.project.secrets import redact_for_terminal
-from ondatra_sched.runs.log import dated
+from ondatra_sched.runs.logs.writer import dated
 
 if TYPE_CHECKING:
     from typing import TextIO

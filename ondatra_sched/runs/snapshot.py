@@ -13,13 +13,13 @@ from ondatra_sched.project.atomic import write_atomically
 from ondatra_sched.project.layout import Layout
 from ondatra_sched.project.secrets import secrets_of
 from ondatra_sched.project.stamps import Stamp, is_coarse, is_trusted, stamp, warehouse_stamps
-from ondatra_sched.runs.report import SKIP, ModelResult
+from ondatra_sched.runs.report import SKIP, ModelResult, Signal, redact_signals
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_FORMAT = (1, __version__, sys.hexversion)
+_FORMAT = (2, __version__, sys.hexversion)
 _FILE = "snapshot"
 # A run makes these itself, in folders that it may have listed.
 _OWN_NAMES = (".ondatra", "__pycache__")
@@ -36,6 +36,7 @@ class Watch:
         self._variables: list[str] = []
         self._until = float("inf")
         self._zone = _zone()
+        self.signals: dict[str, tuple[Signal, ...]] = {}  # by model, for an idle tick to report
 
     def stamp(self, path: str) -> "Stamp | None":
         now_ns = time.time_ns()
@@ -80,6 +81,7 @@ class Watch:
             "listings": self._listings,
             "skips": [(name, *redact(said)) for name, *said in skips],
             "notes": redact(notes),
+            "signals": {name: redact_signals(found, redact) for name, found in self.signals.items() if found},
         }
         try:
             self._layout.make_state_dir()
@@ -111,6 +113,8 @@ def idle_report(layout: Layout, database: str) -> "tuple[list[ModelResult], list
         if stamp(path if is_absolute(path) else root + path) != taken:
             return None
     skips = [ModelResult(name, SKIP, why, warnings=warned) for name, why, warned in saved["skips"]]
+    for skip in skips if saved["signals"] else ():
+        skip.set_signals(saved["signals"].get(skip.name, ()), time.time())
     return skips, saved["notes"]
 
 

@@ -10,13 +10,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from ondatra_sched.runs.history_file import INTERRUPTED, TIMEOUT
-from ondatra_sched.runs.outcome import Outcome
+from ondatra_sched.runs.outcome import INTERRUPTED, TIMEOUT, Outcome
 from ondatra_sched.runs.transcript import duration
 
 GRACE_SECONDS = 5.0
 # Native code that keeps the interpreter's lock stops the watchdog too. This leaves room for alerts.
 _LAST_RESORT_SECONDS = 90.0
+_LONGEST_WAIT_SECONDS = 86400.0  # a socket's timeout overflows at 24.8 days on Windows
 _DONE = b"\0"
 
 if sys.platform == "win32":
@@ -28,7 +28,7 @@ else:
 
 
 class Stopper:
-    """For the main thread of a process of our own.
+    """Takes the signals of a process of our own. Use it in the main thread.
 
     Work inside `armed()` gets a KeyboardInterrupt; outside it, a signal waits for the record to be made.
     `hurry` interrupts native code; `abandon` must end the process.
@@ -49,7 +49,6 @@ class Stopper:
         # Python writes each signal to this socket even while the main thread is stuck in native code.
         self._bell, self._ear = map(self._undo.enter_context, socket.socketpair())
         self._bell.setblocking(False)
-        self._ear.settimeout(self._timeout)
         self._undo.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(self._bell.fileno()))
         for number in _SIGNALS:
             if number == _TIMEOUT_SIGNAL or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
@@ -105,14 +104,12 @@ class Stopper:
             self.outcome.exit_code = 128 + number
 
     def _watch(self) -> None:
-        deadline = time.monotonic() + self._timeout if self._timeout else None
-        try:
-            while (heard := self._ear.recv(1)) != _DONE and heard[0] not in _SIGNALS:
-                self._ear.settimeout(deadline and max(deadline - time.monotonic(), 0.001))
-            if heard == _DONE:
-                return
+        heard = self._listen(time.monotonic() + (self._timeout or float("inf")))
+        if heard == _DONE:
+            return
+        if heard:
             self._blame(heard[0])
-        except TimeoutError:
+        else:
             self._time_out()
         deadline = time.monotonic() + GRACE_SECONDS
         while not self._work_ended.wait(0.1):
@@ -120,6 +117,15 @@ class Stopper:
                 self._hurry()
             if self.outcome and time.monotonic() > deadline:
                 self._abandon(self.outcome)
+
+    def _listen(self, deadline: float) -> bytes:
+        """Return a signal's number or `_DONE`, or nothing at the deadline."""
+        while (left := deadline - time.monotonic()) > 0:
+            self._ear.settimeout(min(left, _LONGEST_WAIT_SECONDS))
+            with suppress(TimeoutError):
+                if (heard := self._ear.recv(1)) == _DONE or heard[0] in _SIGNALS:
+                    return heard
+        return b""
 
     def _time_out(self) -> None:
         self.outcome = Outcome(

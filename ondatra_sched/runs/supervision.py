@@ -5,8 +5,7 @@ from contextlib import ExitStack
 
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.runs.capture import hearing_prints
-from ondatra_sched.runs.history_file import FAILED, INTERRUPTED, OK
-from ondatra_sched.runs.outcome import Outcome
+from ondatra_sched.runs.outcome import FAILED, INTERRUPTED, OK, Outcome
 from ondatra_sched.runs.stopping import Stopper
 from ondatra_sched.runs.transcript import Transcript
 

@@ -4,9 +4,8 @@ from ondatra_sched.project.layout import Layout
 from ondatra_sched.project.secrets import secrets_of
 from ondatra_sched.runs import report
 from ondatra_sched.runs.console import counted, printable
-from ondatra_sched.runs.history_file import OK, SCHEDULE
-from ondatra_sched.runs.log import append_to_log
-from ondatra_sched.runs.outcome import Outcome, Start
+from ondatra_sched.runs.logs.writer import append_to_log
+from ondatra_sched.runs.outcome import OK, SCHEDULE, Outcome, Start
 from ondatra_sched.runs.report import ModelResult, Observer
 from ondatra_sched.runs.sink import Sink
 
@@ -18,6 +17,7 @@ class Transcript(Observer):
 
     def __init__(self, layout: Layout, job: str, sink: Sink, *, by_os: bool, logged: bool = True) -> None:
         self.results: list[ModelResult] = []
+        self.release: tuple[str | None, str | None] = (None, None)  # and its commit
         self._layout = layout
         self._redact = secrets_of(layout).redact
         self._job = job
@@ -68,6 +68,12 @@ class Transcript(Observer):
         text = printable(self._redact(text))
         self._log(text)
         self._sink.note(text)
+
+    def log(self, text: str) -> None:
+        self._log(printable(self._redact(text)))
+
+    def uses_release(self, release: "str | None", commit: "str | None") -> None:
+        self.release = (release, commit)
 
     def close(self, start: Start, outcome: Outcome) -> None:
         self._show_skips()

@@ -4,12 +4,13 @@ from datetime import datetime
 
 import pytest
 
-from ondatra_sched.runs import history, recording
-from ondatra_sched.runs.history_file import history_path
-from ondatra_sched.runs.history_writer import HistoryWriter
+from ondatra_sched.runs.history import reader as history
+from ondatra_sched.runs.history import retention
+from ondatra_sched.runs.history.recording import Recording
+from ondatra_sched.runs.history.schema import history_path
+from ondatra_sched.runs.history.writer import HistoryWriter
 from ondatra_sched.runs.lock import running_lock
 from ondatra_sched.runs.outcome import Outcome, Start
-from ondatra_sched.runs.recording import Recording
 from ondatra_sched.runs.report import ModelResult
 from tests.runs.ticks import printed, runs, settle, statuses
 
@@ -24,25 +25,43 @@ def record(project, action, **options):
 
 
 def test_idle_ticks_push_out_no_real_run_and_the_counters_outlive_trimming(project):
-    for action in ["failed", "rebuild"] * 50 + ["skip"] * (recording.KEPT_RUNS + 50):
+    for action in ["failed", "rebuild"] * 50 + ["skip"] * (retention.KEPT_RUNS + 50):
         record(project, action)
     kept = history.list_runs(project.layout)
-    assert (sum(not run.idle for run in kept), sum(run.idle for run in kept)) == (100, recording.KEPT_RUNS)
-    assert history.job_history(project.layout, "pipeline")[:2] == (recording.KEPT_RUNS + 150, 50)
+    assert (sum(not run.idle for run in kept), sum(run.idle for run in kept)) == (100, retention.KEPT_RUNS)
+    assert history.job_history(project.layout, "pipeline")[:2] == (retention.KEPT_RUNS + 150, 50)
 
 
-def test_real_runs_are_bounded_with_their_models(project, monkeypatch):
-    monkeypatch.setattr(recording, "KEPT_RUNS", 3)
-    for _ in range(5):
-        record(project, "failed")
-    assert [model.run_id for model in history.all_model_runs(project.layout)] == [3, 4, 5]
-    assert history.job_history(project.layout, "pipeline").error_count == 5
+def test_runs_that_did_work_stay_for_90_days_and_the_newest_for_longer(project, monkeypatch):
+    monkeypatch.setattr(retention, "KEPT_RUNS", 2)
+
+    def kept_after(*ages):
+        for days in ages:
+            recording = new_recording(project)
+            recording.start.at -= days * 86400
+            recording.end(Outcome.of_models([ModelResult("a", "failed", ""), ModelResult("b", "skip", "")]))
+        return [run.id for run in history.list_runs(project.layout)]
+
+    assert kept_after(400, 300, 91) == [3, 2]
+    assert kept_after(89, 50, 1, 0) == [7, 6, 5, 4]
+    models = [(model.run_id, model.model) for model in history.all_model_runs(project.layout)]
+    assert models == [(4, "a"), (5, "a"), (6, "a"), (6, "b"), (7, "a"), (7, "b")]
+    assert history.job_history(project.layout, "pipeline").error_count == 7
+
+
+def test_a_run_shows_its_release_and_commit(project):
+    outcome = Outcome("ok")
+    outcome.release, outcome.commit = "12", "0123456789abcdef"
+    new_recording(project).end(outcome)
+    assert (runs(project)[0]["release"], runs(project)[0]["commit"]) == ("12", "0123456789abcdef")
+    header, line = project.cli("history").stdout.splitlines()
+    assert (line[header.index("RELEASE") :].split()[:2]) == ["12", "01234567"]
+    assert project.cli("sql", "SELECT release, commit FROM ondatra.runs", "-q").stdout.split()[0] == "12"
 
 
 def test_only_a_whole_run_is_the_last_run(project):
     record(project, "failed")
     record(project, "rebuild", trigger="manual", whole=False)
-    new_recording(project).end(Outcome("skipped"))
     found = history.job_history(project.layout, "pipeline")
     assert (found.last_run.status, found.run_count) == ("failed", 2)
 

@@ -1,7 +1,7 @@
 import os
 
-from ondatra_sched.runs import log
-from ondatra_sched.runs.log_reader import LogReader
+from ondatra_sched.runs.logs import writer as log
+from ondatra_sched.runs.logs.reader import LogReader
 from tests.runs.ticks import open_gate, start, start_at_gate, tick
 
 

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from ondatra_sched.runs.history import job_history
+from ondatra_sched.runs.history.reader import job_history
 from ondatra_sched.schedule import memory
 from tests.runs.ticks import (
     ENDLESS,

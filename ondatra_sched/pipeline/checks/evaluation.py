@@ -1,12 +1,13 @@
-"""Runs a model's `@constraint` and `@warning` checks, on its change where that is enough."""
+"""Runs a model's `@constraint`, `@warning` and `@alert` checks, on its change where that is enough."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.pipeline.checks.syntax import COMPARISONS, ParsedCheck, parse_check
 from ondatra_sched.pipeline.materializations.keys import any_null, columns_named, matching, repeats, same_key
 from ondatra_sched.pipeline.materializations.scd2 import current_rows
+from ondatra_sched.pipeline.models.directives import Check
 from ondatra_sched.pipeline.violations import find_violations
 from ondatra_sched.runs.console import counted
 from ondatra_sched.sql.quoting import identifier, literal
@@ -39,19 +40,32 @@ def run_checks(
     warnings: list[str] = []
     for parsed in checks:
         check = parsed.check
-        where = f"{path}:{check.line}: {'constraint' if check.blocks else 'warning'} {check.text}"
+        where = f"{path}:{check.line}: {_label(check)}"
         if parsed.function == "row_count":
             holds = all(COMPARISONS[by](rows, bound) for by, bound in parsed.bounds)
             verdict = "" if holds else f": it has {counted(rows, 'row')}"
         else:
             named = columns_named(parsed.columns, columns, where)
             known = change if check.blocks or not warned else None
-            verdict = _verdict(session, _offending(table, kind, parsed, named, known), parsed, where)
+            verdict = _verdict(session, _violations_query(table, kind, parsed, named, known), parsed, where)
         if verdict:
             (failures if check.blocks else warnings).append(f"{where} failed{verdict}")
     if failures:
         raise OndatraError("\n".join(failures), "Mend the data or the model, or make the check a @warning.")
     return warnings
+
+
+def failed_alerts(checks: Sequence[Check], warnings: Sequence[str]) -> Iterator[tuple[Check, str]]:
+    """Yield each `@alert` that is among the warnings from `run_checks`, with its warning."""
+    for check in checks:
+        if check.alerts:
+            yield from (
+                (check, text) for text in warnings if f": {_label(check)} failed" in text.split("\n")[0]
+            )
+
+
+def _label(check: Check) -> str:
+    return f"{'constraint' if check.blocks else 'alert' if check.alerts else 'warning'} {check.text}"
 
 
 def _verdict(session: Session, query: str | None, parsed: ParsedCheck, where: str) -> str:
@@ -65,10 +79,10 @@ def _verdict(session: Session, query: str | None, parsed: ParsedCheck, where: st
     return f" for {counted(found.total, noun)}:{found.shown}" if found else ""
 
 
-def _offending(
+def _violations_query(
     table: str, kind: str, parsed: ParsedCheck, named: Sequence[Column], change: Change | None
 ) -> str | None:
-    """A query for what breaks the check; None if nothing can."""
+    """Return a query for the rows that break the check, or None if none can."""
     if change and _reads_other_rows(table, parsed, change):
         change = None
     if change and not change.inserted:
@@ -98,7 +112,7 @@ def _offending(
 
 
 def _reads_other_rows(table: str, parsed: ParsedCheck, change: Change) -> bool:
-    """Whether a row that did not change may now fail."""
+    """Tell whether a row that did not change may now fail."""
     if parsed.target:
         return bool(change.deleted) and table.lower().endswith(identifier(*parsed.target[:2]).lower())
     return bool(parsed.condition and _SUBQUERY.search(parsed.condition))

@@ -8,27 +8,18 @@ from typing import Any, NamedTuple
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.layout import Layout
 from ondatra_sched.project.settings import PIPELINE, load_settings
-from ondatra_sched.runs.history_file import (
-    ERRORS,
-    INTERRUPTED,
-    KILLED,
-    OK,
-    RUNNING,
-    SKIPPED,
-    Error,
-    has_schema,
-    history_path,
-    is_damage,
-    open_history,
-)
-from ondatra_sched.runs.history_writer import storable
+from ondatra_sched.runs.history.retention import KEPT_RUNS
+from ondatra_sched.runs.history.schema import Error, format_of, history_path, is_damage, open_history
+from ondatra_sched.runs.history.writer import storable
 from ondatra_sched.runs.lock import is_running
+from ondatra_sched.runs.outcome import ERRORS, INTERRUPTED, KILLED, OK, RUNNING
 from ondatra_sched.runs.report import SKIP
 
 RECENT_RUNS = 20
 NO_LIMIT = -1
 
-_RUN_COLUMNS = "id, job, trigger, status, started_at, finished_at, error, attempt, pid, by_os, whole, idle"
+_UNENDED = "SELECT * FROM runs INDEXED BY runs_unended WHERE job = ? AND status = 'running' ORDER BY id DESC"
+_DROPPED_FIRING = "skipped"  # a status that only format 1 wrote
 
 
 class Run(NamedTuple):
@@ -44,6 +35,8 @@ class Run(NamedTuple):
     by_os: bool
     whole: bool
     idle: bool
+    release: str | None = None  # a file of format 1 has neither, until a run migrates it
+    commit: str | None = None
 
     @property
     def seconds(self) -> float | None:
@@ -60,6 +53,8 @@ class Run(NamedTuple):
             "error": self.error,
             "attempt": self.attempt,
             "idle": self.idle,
+            "release": self.release,
+            "commit": self.commit,
         }
 
 
@@ -76,6 +71,13 @@ class ModelRun(NamedTuple):
         return {"name": self.model, **{field: getattr(self, field) for field in self._fields[1:]}}
 
 
+class UndeliveredAlert(NamedTuple):
+    job: str
+    channel: str
+    error: str | None
+    dropped: bool
+
+
 class JobHistory(NamedTuple):
     run_count: int = 0
     error_count: int = 0
@@ -89,8 +91,8 @@ def job_history(layout: Layout, job: str) -> JobHistory:
     if not counters:
         return JobHistory()
     run_count, error_count = counters[0]
-    unended = _runs(layout, "job = ? AND status = ?", NO_LIMIT, job, RUNNING)
-    whole = _runs(layout, "job = ? AND whole AND status != ?", RECENT_RUNS + 1, job, SKIPPED)
+    unended = [_run(layout, row) for row in _query(layout, _UNENDED, job)]
+    whole = _runs(layout, "job = ? AND whole AND status != ?", RECENT_RUNS + 1, job, _DROPPED_FIRING)
     recent = tuple(run for run in whole if run.status != RUNNING)[:RECENT_RUNS]
     return JobHistory(
         run_count,
@@ -102,12 +104,12 @@ def job_history(layout: Layout, job: str) -> JobHistory:
 
 
 def job_names(layout: Layout) -> list[str]:
-    """Every job that has ever run."""
+    """Return every job that has ever run."""
     return [row[0] for row in _query(layout, "SELECT job FROM jobs ORDER BY job")]
 
 
 def require_job(layout: Layout, job: str) -> None:
-    """A job is known from its runs, even after it has left `ondatra.toml`."""
+    """Raise unless the job is in `ondatra.toml`, or has runs from before it left."""
     if job != PIPELINE and job not in job_names(layout):
         load_settings(layout).job(job)
 
@@ -115,10 +117,12 @@ def require_job(layout: Layout, job: str) -> None:
 def list_runs(
     layout: Layout, job: str | None = None, *, failed: bool = False, limit: int = NO_LIMIT
 ) -> list[Run]:
-    """Newest first; of every job, if none is named."""
+    """Return runs newest first; those of every job, if none is named."""
     if not failed:
         return _runs(layout, "job = coalesce(?, job)", limit, job)
-    suspects = _runs(layout, f"job = coalesce(?, job) AND status IN {(*ERRORS, RUNNING)}", NO_LIMIT, job)
+    # Each job may have one run that is truly running.
+    enough = limit if limit == NO_LIMIT else limit + len(job_names(layout))
+    suspects = _runs(layout, f"job = coalesce(?, job) AND status IN {(*ERRORS, RUNNING)}", enough, job)
     return [run for run in suspects if run.status in ERRORS][: None if limit == NO_LIMIT else limit]
 
 
@@ -129,23 +133,29 @@ def model_names(layout: Layout) -> list[str]:
 def list_model_runs(
     layout: Layout, model: str, *, failed: bool = False, limit: int = NO_LIMIT
 ) -> list[tuple[Run, ModelRun]]:
-    """Newest first. Idle ticks hold no models."""
+    """Return a model's runs, newest first. Idle ticks hold no models."""
     rows = _query(
         layout,
-        f"SELECT {_RUN_COLUMNS}, model_runs.* FROM runs CROSS JOIN model_runs ON run_id = id AND model = ? "
+        "SELECT model_runs.*, runs.* FROM runs CROSS JOIN model_runs ON run_id = id AND model = ? "
         "WHERE NOT ? OR action IN ('failed', 'blocked') ORDER BY id DESC LIMIT ?",
         storable(model if "." in model else f"main.{model}"),
         failed,
         limit,
     )
-    width = len(Run._fields)
-    return [(_run(layout, row[:width]), ModelRun(*row[width:])) for row in rows]
+    width = len(ModelRun._fields)
+    return [(_run(layout, row[width:]), ModelRun(*row[:width])) for row in rows]
 
 
 def last_actions(layout: Layout) -> dict[str, str]:
-    """By model. After an idle tick, that is a skip for each."""
+    """Return each model's last action. After an idle tick, that is a skip."""
     # Beside max(), SQLite takes the other columns from the row that holds the maximum.
-    latest = _query(layout, "SELECT model, action, max(run_id) FROM model_runs GROUP BY model")
+    latest = _query(
+        layout,
+        "SELECT model, action, max(run_id) FROM model_runs WHERE run_id IN "
+        "(SELECT id FROM runs WHERE job = ? AND idle = 0 ORDER BY id DESC LIMIT ?) GROUP BY model",
+        PIPELINE,
+        KEPT_RUNS,
+    )
     idle = _runs(layout, "job = ? AND idle AND whole AND status = ?", 1, PIPELINE, OK)
     return {model: SKIP if idle and idle[0].id > run_id else action for model, action, run_id in latest}
 
@@ -154,8 +164,19 @@ def all_model_runs(layout: Layout) -> list[ModelRun]:
     return list(map(ModelRun._make, _query(layout, "SELECT * FROM model_runs")))
 
 
+def stale_models(layout: Layout, now: float) -> list[tuple[str, str]]:
+    """Return the name of each model that is stale at this time, and why."""
+    return _query(layout, "SELECT model, text FROM stale WHERE since <= ? ORDER BY model", now)
+
+
+def undelivered_alerts(layout: Layout) -> list[UndeliveredAlert]:
+    """Return them oldest first."""
+    rows = _query(layout, "SELECT job, channel, error, dropped FROM undelivered ORDER BY id")
+    return list(map(UndeliveredAlert._make, rows))
+
+
 def _runs(layout: Layout, condition: str, limit: int, *values: object) -> list[Run]:
-    sql = f"SELECT {_RUN_COLUMNS} FROM runs WHERE {condition} ORDER BY id DESC LIMIT ?"
+    sql = f"SELECT * FROM runs NOT INDEXED WHERE {condition} ORDER BY id DESC LIMIT ?"
     return [_run(layout, row) for row in _query(layout, sql, *values, limit)]
 
 
@@ -164,25 +185,26 @@ def _run(layout: Layout, row: tuple[Any, ...]) -> Run:
     if run.status != RUNNING or is_running(layout, run.job):
         return run
     # It may have ended between the query and the look at its lock.
-    for again in _query(layout, f"SELECT {_RUN_COLUMNS} FROM runs WHERE id = ?", run.id):
+    for again in _query(layout, "SELECT * FROM runs WHERE id = ?", run.id):
         run = _as_stored(again)
     return run._replace(status=INTERRUPTED, error=KILLED) if run.status == RUNNING else run
 
 
 def _as_stored(row: tuple[Any, ...]) -> Run:
-    *names, started_at, finished_at, error, attempt, pid, by_os, whole, idle = row
-    times = (_moment(started_at), finished_at and _moment(finished_at))
-    return Run._make((*names, *times, error, attempt, pid, bool(by_os), bool(whole), bool(idle)))
+    run = Run(*row)
+    ended = row[5] and _moment(row[5])
+    flags = {"by_os": bool(run.by_os), "whole": bool(run.whole), "idle": bool(run.idle)}
+    return run._replace(started_at=_moment(row[4]), finished_at=ended, **flags)  # type: ignore[arg-type]
 
 
 def _query(layout: Layout, sql: str, *values: object) -> list[tuple[Any, ...]]:
-    """A damaged file reads as empty; the next run sets it aside."""
+    """Return the rows. A damaged file, or a table that its format lacks, reads as empty."""
     is_shut = os.path.isdir(layout.state_dir) and not os.access(layout.state_dir, os.X_OK)
     if not (is_shut or os.path.isfile(history_path(layout))):
         return []
     try:
         with closing(open_history(layout)) as database:
-            return database.execute(sql, values).fetchall() if has_schema(database) else []
+            return database.execute(sql, values).fetchall() if format_of(database) else []
     except (Error, UnicodeDecodeError) as error:
         if is_damage(error):
             return []

@@ -3,15 +3,23 @@
 import os
 
 from ondatra_sched import TYPE_CHECKING
-from ondatra_sched.runs.history_file import ERRORS, INTERRUPTED, KILLED, RUNNING, SKIPPED
-from ondatra_sched.runs.history_writer import HistoryWriter, storable
-from ondatra_sched.runs.outcome import MAX_ERROR_CHARACTERS, Outcome, Start, shortened
+from ondatra_sched.project.settings import PIPELINE
+from ondatra_sched.runs.history.retention import trim
+from ondatra_sched.runs.history.writer import HistoryWriter, storable
+from ondatra_sched.runs.outcome import (
+    ERRORS,
+    INTERRUPTED,
+    KILLED,
+    MAX_ERROR_CHARACTERS,
+    RUNNING,
+    Outcome,
+    Start,
+    shortened,
+)
+from ondatra_sched.runs.report import STALE
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
-
-# For each job: this many idle runs, and as many that failed or did work.
-KEPT_RUNS = 500
 
 
 class Recording:
@@ -22,7 +30,7 @@ class Recording:
         self._ended = False
 
     def begin(self) -> bool:
-        """Call it holding the job's running lock. Returns whether a run by the OS was found killed."""
+        """Record the start, under the job's running lock. Return whether a tick was found killed."""
 
         def edit(database: "Connection") -> "tuple[int | None, bool]":
             killed = self._close_killed(database)
@@ -33,15 +41,15 @@ class Recording:
         return killed
 
     def end(self, outcome: Outcome) -> bool:
-        """With or without `begin`. Returns whether the job may be owed an alert."""
+        """Record the end, with or without `begin`. Return whether an alert may be pending."""
         if self._ended:
             return False
         self._ended = True
-        idle = outcome.is_idle() or outcome.status == SKIPPED
+        idle = outcome.is_idle()
         return self._history.change(lambda db: self._end(db, outcome, idle), durable=not idle) is not False
 
     def discard(self) -> None:
-        """It turned out to be a mistyped command, and no run."""
+        """Remove the record of what turned out to be a mistyped command."""
 
         def edit(database: "Connection") -> None:
             if database.execute("DELETE FROM runs WHERE id = ?", (self._id,)).rowcount:
@@ -59,26 +67,30 @@ class Recording:
             self._id
             and database.execute("SELECT 1 FROM runs WHERE id = ? AND started_at = ?", mine).fetchone()
         )
-        run_id = self._id if is_there else self._insert(database, counts=outcome.status != SKIPPED)
+        run_id = self._id if is_there else self._insert(database)
+        error = outcome.error and storable(outcome.error)
         database.execute(
-            "UPDATE runs SET status = ?, finished_at = ?, error = ?, idle = ? WHERE id = ?",
-            (outcome.status, outcome.at, outcome.error and storable(outcome.error), idle, run_id),
+            "UPDATE runs SET status = ?, finished_at = ?, error = ?, idle = ?, release_id = ?, commit_id = ? "
+            "WHERE id = ?",
+            (outcome.status, outcome.at, error, idle, outcome.release, outcome.commit, run_id),
         )
         if outcome.status in ERRORS:
             self._count_errors(database, 1)
         if not idle:
             _add_models(database, run_id, outcome)
-        _trim(database, job, idle)
-        owed = "SELECT alerted OR EXISTS (SELECT 1 FROM undelivered WHERE job = ?) FROM jobs WHERE job = ?"
-        return any(row[0] for row in database.execute(owed, (job, job)))
+        trim(database, job, idle, outcome.at)
+        if job == PIPELINE:
+            _keep_deadlines(database, outcome, is_all=self.start.whole and outcome.is_complete)
+        told = database.execute("SELECT kind, model, label FROM told WHERE job = ?", (job,))
+        waiting = database.execute("SELECT 1 FROM undelivered WHERE job = ? AND NOT dropped", (job,))
+        return bool(waiting.fetchall()) or set(told) != outcome.problems().keys()
 
-    def _insert(self, database: "Connection", *, counts: bool = True) -> "int | None":
+    def _insert(self, database: "Connection") -> "int | None":
         start = self.start
         database.execute("INSERT OR IGNORE INTO jobs (job) VALUES (?)", (start.job,))
-        if counts:
-            database.execute("UPDATE jobs SET run_count = run_count + 1 WHERE job = ?", (start.job,))
+        database.execute("UPDATE jobs SET run_count = run_count + 1 WHERE job = ?", (start.job,))
         return database.execute(
-            "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, NULL, NULL, ?, ?, ?, ?, 0)",
+            "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, NULL, NULL, ?, ?, ?, ?, 0, NULL, NULL)",
             (
                 start.job,
                 start.trigger,
@@ -100,7 +112,7 @@ class Recording:
             )
         if killed:
             self._count_errors(database, len(killed))
-            _trim(database, self.start.job, False)
+            trim(database, self.start.job, False, self.start.at)
         return any(by_os for _, by_os in killed)
 
     def _count_errors(self, database: "Connection", count: int) -> None:
@@ -127,10 +139,18 @@ def _add_models(database: "Connection", run_id: "int | None", outcome: Outcome) 
     )
 
 
-def _trim(database: "Connection", job: str, idle: bool) -> None:
-    oldest = "SELECT id FROM runs WHERE job = ? AND idle = ? ORDER BY id DESC LIMIT -1 OFFSET ?"
-    ids = database.execute(oldest, (job, idle, KEPT_RUNS)).fetchall()
-    if ids:
-        database.executemany("DELETE FROM runs WHERE id = ?", ids)
-        if not idle:
-            database.executemany("DELETE FROM model_runs WHERE run_id = ?", ids)
+def _keep_deadlines(database: "Connection", outcome: Outcome, *, is_all: bool) -> None:
+    """Note when each model goes stale, so that `schedule` can tell without opening the warehouse."""
+    kept = set(database.execute("SELECT model, text, since FROM stale"))
+    found = {
+        (storable(model.name), storable(text), since)
+        for model in outcome.models
+        for kind, _, text, since in model.signals
+        if kind == STALE
+    }
+    if not is_all:
+        reported = {storable(model.name) for model in outcome.models}
+        found.update(row for row in kept if row[0] not in reported)
+    if found != kept:
+        database.execute("DELETE FROM stale")
+        database.executemany("INSERT INTO stale VALUES (?, ?, ?)", found)

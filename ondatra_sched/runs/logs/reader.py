@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 
 from ondatra_sched.project.layout import Layout
-from ondatra_sched.runs.log import log_paths
+from ondatra_sched.runs.logs.writer import log_paths
 
 _POLL_SECONDS = 0.2
 
@@ -28,7 +28,7 @@ class LogReader:
         return _decoded(lines[max(len(lines) - count, 0) :])
 
     def news(self) -> list[str]:
-        """The lines written since the last call, or since `tail`."""
+        """Return the lines written since the last call, or since `tail`."""
         unread = []
         for path in self._paths:
             try:
@@ -53,7 +53,7 @@ class LogReader:
 
 
 def _read(path: str, offset: int) -> tuple[int | None, bytes]:
-    """The file's inode, and its whole lines from `offset` on."""
+    """Return the file's inode, and its whole lines from `offset` on."""
     try:
         with open(path, "rb") as file:
             file.seek(offset)

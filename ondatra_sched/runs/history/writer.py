@@ -5,8 +5,16 @@ import os
 from ondatra_sched import TYPE_CHECKING
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.layout import Layout
-from ondatra_sched.runs.history_file import SCHEMA, Error, has_schema, history_path, is_damage, open_history
-from ondatra_sched.runs.log import make_private
+from ondatra_sched.runs.history.schema import (
+    VERSION,
+    Error,
+    format_of,
+    history_path,
+    is_damage,
+    migrate,
+    open_history,
+)
+from ondatra_sched.runs.logs.writer import make_private
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -53,11 +61,10 @@ class HistoryWriter:
             database.execute("PRAGMA synchronous = NORMAL" if durable else "PRAGMA synchronous = OFF")
             database.execute("PRAGMA journal_mode = PERSIST")  # keeps its room on the disk, too
             database.execute("BEGIN IMMEDIATE")
-            if not has_schema(database):
+            if (version := format_of(database)) < VERSION:
                 path = history_path(self._layout)
                 make_private([path, path + "-journal"])
-                for statement in SCHEMA:
-                    database.execute(statement)
+                migrate(database, version)
             answer = edit(database)
             database.execute("COMMIT")
             return answer
@@ -65,7 +72,7 @@ class HistoryWriter:
             database.close()
 
     def _make_way(self, error: Exception) -> bool:
-        """Whether another try may go better."""
+        """Remove the cause of the error if it can. Return whether another try may go better."""
         path = history_path(self._layout)
         try:
             if is_damage(error):
@@ -85,5 +92,5 @@ class HistoryWriter:
 
 
 def storable(text: str) -> str:
-    """A file's name may hold bytes that are not UTF-8."""
+    """Escape what SQLite would refuse, such as a file's name that is not UTF-8."""
     return text.encode(errors="backslashreplace").decode()

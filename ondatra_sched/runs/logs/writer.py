@@ -1,4 +1,4 @@
-"""A job's log file, rotated by size. Writing it is on the idle path."""
+"""Appends to a job's log file, and rotates it by size. On the idle path."""
 
 import os
 import time
@@ -10,7 +10,7 @@ OLD_LOGS = 3
 
 
 def log_paths(layout: Layout, job: str) -> "list[str]":
-    """Newest first."""
+    """Return the paths of the log and its old parts, newest first."""
     path = os.path.join(layout.state_dir, "logs", f"{job}.log")
     return [path, *(f"{path}.{age}" for age in range(1, OLD_LOGS + 1))]
 
@@ -21,7 +21,7 @@ def dated(text: str) -> str:
 
 
 def append_to_log(layout: Layout, job: str, text: str) -> None:
-    """A log that cannot be written never stops a run. The file is not kept open, so anyone may rotate it."""
+    """Add dated lines, and never raise. The file is not kept open, so anyone may rotate it."""
     paths = log_paths(layout, job)
     try:
         if not os.path.exists(paths[0]):

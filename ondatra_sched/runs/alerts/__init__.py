@@ -1,0 +1,1 @@
+"""Tells people what has begun to fail, and what has recovered."""

@@ -1,0 +1,1 @@
+"""Writes and reads the log of each job."""
