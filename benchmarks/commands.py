@@ -20,10 +20,10 @@ TYPER_APP = "import typer\napp = typer.Typer()\napp.command()(lambda: None)\napp
 _A_YEAR = """
 import sys, time
 from ondatra_sched.project.layout import find_layout
-from ondatra_sched.runs.history_writer import HistoryWriter
-from ondatra_sched.runs.log import append_to_log
+from ondatra_sched.runs.history.writer import HistoryWriter
+from ondatra_sched.runs.logs.writer import append_to_log
 from ondatra_sched.runs.outcome import Outcome, Start
-from ondatra_sched.runs.recording import Recording
+from ondatra_sched.runs.history.recording import Recording
 from ondatra_sched.runs.report import ModelResult
 
 layout = find_layout()

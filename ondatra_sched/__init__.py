@@ -1,6 +1,6 @@
 """Keep DuckDB tables fresh from plain SQL, on the scheduler the OS already has."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Importing `typing` would cost an idle tick a third of its budget; type checkers know this name.
 TYPE_CHECKING = False

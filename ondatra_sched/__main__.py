@@ -56,14 +56,13 @@ def _run(job: str) -> int:
 
 
 def _serve(firing: Firing) -> int:
-    from ondatra_sched.runs.sink import PlainSink
-    from ondatra_sched.tick import Tick
-
     exit_code = firing.detach()
     if exit_code is not None:
         return exit_code
-    # The journal dates its lines itself.
-    return Tick(firing, PlainSink(with_times=firing.backend != "systemd"), os._exit).serve()
+    from ondatra_sched.runs.sink import PlainSink
+    from ondatra_sched.tick import Tick
+
+    return Tick(firing, PlainSink(with_times=not firing.traits.dates_output), os._exit).serve()
 
 
 def _prepare_streams() -> None:

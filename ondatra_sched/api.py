@@ -2,20 +2,35 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 from ondatra_sched.errors import WRONG_USAGE, OndatraError
 from ondatra_sched.project.layout import find_layout
+from ondatra_sched.project.secrets import without_secrets
 from ondatra_sched.project.settings import PIPELINE, load_settings
-from ondatra_sched.runs import history
-from ondatra_sched.runs.history_file import FAILED, INTERRUPTED, OK
+from ondatra_sched.project.working_directory import TURN
+from ondatra_sched.runs.history import reader as history
+from ondatra_sched.runs.outcome import FAILED, INTERRUPTED, OK
 from ondatra_sched.runs.queue import reading_turn
+from ondatra_sched.runs.report import Observer
 from ondatra_sched.runs.sink import PlainSink, Sink
 from ondatra_sched.warehouse.interrupting import prompt_ctrl_c
 
 Json = dict[str, Any]
 
 
+class _Notes(Observer):
+    """Passes on only the notes, for a command that is no run."""
+
+    def __init__(self, sink: Sink) -> None:
+        self._sink = sink
+
+    def note(self, text: str) -> None:
+        self._sink.note(text)
+
+
+@without_secrets
 class Project:
     """The project in the folder `path`, or else the nearest at or above the working directory.
 
@@ -23,7 +38,9 @@ class Project:
     """
 
     def __init__(self, path: str | os.PathLike[str] | None = None, *, quiet: bool = False) -> None:
-        self.layout = find_layout(None if path is None else os.fspath(path))
+        named = None if path is None else os.fspath(path)
+        with nullcontext() if named and os.path.isabs(named) else TURN:
+            self.layout = find_layout(named)
         self._sink = Sink() if quiet else PlainSink(report=False)
 
     def __repr__(self) -> str:
@@ -87,7 +104,7 @@ class Project:
         from ondatra_sched.pipeline.verify import verify
 
         with prompt_ctrl_c(), reading_turn(self.layout, self._sink.note):
-            verdicts = verify(self.layout, load_settings(self.layout).database, models, self._sink.note)
+            verdicts = verify(self.layout, load_settings(self.layout).database, models, _Notes(self._sink))
         is_right = all(found.verdict not in ("different", "failed") for found in verdicts)
         return {"status": OK if is_right else FAILED, "models": [vars(found) for found in verdicts]}
 
@@ -96,7 +113,7 @@ class Project:
         from ondatra_sched.pipeline.overview import overview
 
         with reading_turn(self.layout, self._sink.note):
-            models = overview(self.layout, load_settings(self.layout).database, self._sink.note)
+            models = overview(self.layout, load_settings(self.layout).database, _Notes(self._sink))
         last_actions = history.last_actions(self.layout)
         return [
             {

@@ -49,6 +49,7 @@ class Runner:
     """A run that someone types. With `exit_now` it owns the process: it takes signals and what is printed."""
 
     by_os = False
+    _held: "Lock | None" = None
 
     def __init__(
         self,
@@ -89,9 +90,11 @@ class Runner:
 
     def attempt(self) -> Outcome:
         try:
-            with self._lock() as lock:
-                if not lock.try_acquire():
-                    wait_for(lock, self.transcript.note, self.lock_timeout())
+            # The pipeline lets readers have the warehouse while it fetches. Other runs still wait for it.
+            with self._lock() as self._held, Lock(self.layout, f"{self._held.name}.turn") as turn:
+                for lock in (turn, self._held):
+                    if not lock.try_acquire():
+                        wait_for(lock, self.transcript.note, self.lock_timeout())
                 self.lock_acquired()
                 recording = self._open()
                 outcome = self._idle_outcome()
@@ -196,7 +199,9 @@ class Runner:
         from ondatra_sched.pipeline.run import run_pipeline
 
         request = self.request or Request()
-        return Outcome.of_models(run_pipeline(self.layout, settings.database, request, self.transcript))
+        return Outcome.of_models(
+            run_pipeline(self.layout, settings.database, request, self.transcript, self._held)
+        )
 
     def _dry_run(self) -> Outcome:
         with reading_turn(self.layout, self.transcript.note):

@@ -5,6 +5,11 @@ import pytest
 
 from tests.support import Folder
 
+pytest_plugins = ["tests.servers", "tests.remote.s3_server"]
+
+# Actions then do not depend on measured times, and a fault in the incremental code is fatal.
+os.environ["ONDATRA_INCREMENTAL"] = "always"
+
 
 @pytest.fixture(autouse=True, scope="session")
 def no_schedulers(tmp_path_factory):

@@ -13,7 +13,7 @@ from ondatra_sched.errors import WRONG_USAGE, OndatraError, nearest_hint
 from ondatra_sched.runs.console import print_error, print_json
 from ondatra_sched.warehouse.interrupting import prompt_ctrl_c
 
-COMMANDS = ("init", "run", "schedule", "history", "logs", "sql", "graph", "verify", "connections")
+COMMANDS = ("init", "run", "schedule", "history", "logs", "sql", "graph", "verify", "connections", "alerts")
 _OF_MODELS = ("run", "verify")
 
 

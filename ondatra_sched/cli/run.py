@@ -15,7 +15,7 @@ from ondatra_sched.project.settings import PIPELINE
 from ondatra_sched.runner import Runner, request_for
 from ondatra_sched.runs import report
 from ondatra_sched.runs.console import print_json, warn
-from ondatra_sched.runs.history_file import FAILED
+from ondatra_sched.runs.outcome import FAILED
 from ondatra_sched.runs.sink import PlainSink
 
 app = typer.Typer(add_completion=False)

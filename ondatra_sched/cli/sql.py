@@ -46,7 +46,7 @@ def sql(
     note = (lambda _: None) if quiet else warn
     if form == Format.TABLE:
         text = ask(layout, query, lambda session, last: _as_table(session, last, quiet), note)
-        return say(text) if text else None
+        return say(text, verbatim=True) if text else None
     # Through a file, so that a slow reader, such as a pager, holds up no run.
     with TemporaryDirectory() as folder:
         path = os.path.join(folder, f"answer.{form}")

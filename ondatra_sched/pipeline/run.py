@@ -1,42 +1,119 @@
-"""Runs the pipeline. The caller holds the project's lock."""
+"""Runs the pipeline, in rounds: the warehouse is open during a round, and sources are fetched between two."""
 
+import os
+from contextlib import closing, suppress
+from pathlib import Path
+
+from ondatra_sched.pipeline.models.model import Model
+from ondatra_sched.pipeline.planner import Planner, idle_reason, outside_targets
 from ondatra_sched.pipeline.request import Request
-from ondatra_sched.pipeline.upkeep.decide import idle_reason
-from ondatra_sched.pipeline.upkeep.tidy import orphans, tidy
-from ondatra_sched.pipeline.upkeep.update import Run
-from ondatra_sched.pipeline.workspace import open_workspace
+from ondatra_sched.pipeline.state.cleanup import clean_up, orphans
+from ondatra_sched.pipeline.state.store import Access, MustWrite
+from ondatra_sched.pipeline.update import Progress, Updater
+from ondatra_sched.pipeline.workspace import Visit, Workspace, open_workspace
 from ondatra_sched.project.layout import Layout
-from ondatra_sched.runs.report import BLOCKED, FAILED, ModelResult, Observer
-from ondatra_sched.runs.snapshot import Watch
+from ondatra_sched.runs.lock import Lock
+from ondatra_sched.runs.queue import wait_for
+from ondatra_sched.runs.report import ModelResult, Observer
+from ondatra_sched.sources.source import Fetch
+
+# It is there if the last run had sources to fetch. The next then begins by only reading the warehouse.
+_FETCHES_FILE = "fetches"
 
 
-def run_pipeline(layout: Layout, database: str, request: Request, observer: Observer) -> list[ModelResult]:
-    watch = Watch(layout, database)
-    with open_workspace(layout, database, watch, write=not request.dry_run, note=observer.note) as workspace:
-        graph = workspace.graph
+def run_pipeline(
+    layout: Layout, database: str, request: Request, observer: Observer, lock: Lock | None = None
+) -> list[ModelResult]:
+    """`lock` is the warehouse's, which the caller holds. It is let go while sources are fetched."""
+    run = _Run(Visit(layout, database, observer), request)
+    has_fetched = os.path.exists(layout.state_file(_FETCHES_FILE))
+    access = Access.DRY if request.dry_run else Access.READ if has_fetched else Access.WRITE
+    with closing(run.visit):
+        while True:
+            try:
+                with open_workspace(run.visit, access) as workspace:
+                    fetches = run.round(workspace)
+            except MustWrite:
+                access = Access.WRITE
+                continue
+            if not fetches:
+                break
+            access = Access.WRITE if _fetch(fetches, observer, lock) else Access.READ
+    return run.finish()
+
+
+def _fetch(fetches: list[Fetch], observer: Observer, lock: Lock | None) -> bool:
+    from ondatra_sched.sources.fetching import fetch_all
+
+    if lock:
+        lock.release()
+    has_changes = fetch_all(dict.fromkeys(fetches))
+    if lock:
+        wait_for(lock, observer.note)
+    return has_changes
+
+
+class _Run:
+    def __init__(self, visit: Visit, request: Request) -> None:
+        self.visit = visit
+        self._request = request
+        self._progress = Progress()
+        self._outcomes = self._progress.outcomes
+        self._models: list[Model] = []  # all of the project's
+        self._skips: list[tuple[str, str, tuple[str, ...]]] = []
+        self._notes: list[str] = []
+
+    def round(self, workspace: Workspace) -> list[Fetch]:
+        """Give every model that can have it its turn. Return the fetches that the others wait for."""
+        graph, request, observer = workspace.graph, self._request, self.visit.observer
         reset = {graph.find(name).key for name in request.reset}
         chosen = graph.select([*request.select, *request.reset]) if request.select else graph.models
-        models = [model for key, model in graph.models.items() if key in chosen]
-        observer.planned([model.name for model in models])
+        waiting = {key: m for key, m in graph.models.items() if key in chosen and key not in self._outcomes}
+        if not self._models:
+            observer.planned([model.name for model in waiting.values()])
+        self._models = list(graph.models.values())
         workspace.audit()
-        run = Run(workspace, observer, request.full, reset)
-        for model in models:
-            observer.finished(run.update(model))
-        notes = [
+        updater = Updater(workspace, Planner(workspace, request.full, reset), self._progress)
+
+        def fetches_of(model: Model) -> list[Fetch]:
+            # What it fetches may be made from a model's rows, or be that model's export.
+            first = set(model.needs) - {*model.check_tables, *([] if model.is_python else model.tables)}
+            is_early = not first.isdisjoint(waiting)
+            return [] if workspace.is_dry or is_early else updater.fetches(model)
+
+        # All at once where they can be, so that the tables of one database are from one moment.
+        if fetches := [fetch for model in waiting.values() for fetch in fetches_of(model)]:
+            return fetches
+        if workspace.config.may_write:
+            workspace.store.require_writing()
+        for model in list(waiting.values()):
+            if waiting.keys().isdisjoint(model.needs):
+                fetches += (late := fetches_of(model))
+                if not late:
+                    observer.finished(updater.update(model).result)
+                    del waiting[model.key]
+        if workspace.access is Access.WRITE:
+            clean_up(workspace, self._progress.executed)
+        self._skips = [
+            (model.name, str(idle_reason(model)), tuple(workspace.store.get(model.key).warnings))
+            for model in self._models
+        ]
+        self._notes = [
             f"{key} is no longer maintained: its model is gone, and its table stays"
             for key in orphans(workspace)
         ]
-        for note in notes:
-            observer.note(note)
-        if not request.dry_run:
-            tidy(workspace, run.copies)
-    results = list(run.results.values())
-    if not request.dry_run:
-        if len(models) < len(graph.models) or any(result.action in (FAILED, BLOCKED) for result in results):
-            watch.expire()
-        skips = [
-            (model.name, idle_reason(model), tuple(workspace.store.get(model.key).warnings))
-            for model in models
-        ]
-        watch.save(skips, notes)
-    return results
+        return fetches
+
+    def finish(self) -> list[ModelResult]:
+        """With the warehouse closed, save what the next tick needs in order to be idle."""
+        visit, outcomes = self.visit, self._outcomes
+        for note in self._notes:
+            visit.observer.note(note)
+        if not self._request.dry_run:
+            for model in self._models:
+                visit.watch.expire(outcomes[model.key].due_at if model.key in outcomes else 0)
+            visit.watch.save(self._skips, self._notes)
+            marker = Path(visit.layout.state_file(_FETCHES_FILE))
+            with suppress(OSError):
+                marker.touch() if any(map(outside_targets, self._models)) else marker.unlink()
+        return [outcomes[model.key].result for model in self._models if model.key in outcomes]

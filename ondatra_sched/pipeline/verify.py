@@ -3,19 +3,20 @@
 A model is rebuilt from its files and from the stored tables that it reads, which were judged before it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ondatra_sched.errors import OndatraError
+from ondatra_sched.pipeline.inputs import Inputs
 from ondatra_sched.pipeline.models.model import Model
-from ondatra_sched.pipeline.upkeep.decide import recipe_of, why_rebuild
-from ondatra_sched.pipeline.upkeep.reading import Reading
-from ondatra_sched.pipeline.upkeep.target import Target, copy_target, query_target
-from ondatra_sched.pipeline.workspace import Workspace, open_workspace
+from ondatra_sched.pipeline.planner import why_write
+from ondatra_sched.pipeline.recipe import recipe_of
+from ondatra_sched.pipeline.state.store import Access, State
+from ondatra_sched.pipeline.targets import Target, copy_target, query_target
+from ondatra_sched.pipeline.workspace import Visit, Workspace, open_workspace
 from ondatra_sched.project.layout import Layout
-from ondatra_sched.runs.snapshot import Watch
-from ondatra_sched.sources.files.fileset import StillWriting
-from ondatra_sched.sources.files.listing import list_files
+from ondatra_sched.runs.report import Observer
+from ondatra_sched.sources.source import NotReady
 from ondatra_sched.sql import trees
 from ondatra_sched.warehouse import syntax
 from ondatra_sched.warehouse.changes import Change
@@ -42,11 +43,9 @@ class Verdict:
     extra_rows: list[list[str | None]] = field(default_factory=list)
 
 
-def verify(
-    layout: Layout, database: str, select: Sequence[str], note: Callable[[str], None]
-) -> list[Verdict]:
+def verify(layout: Layout, database: str, select: Sequence[str], observer: Observer) -> list[Verdict]:
     verdicts: dict[str, Verdict] = {}
-    with open_workspace(layout, database, Watch(layout, database), write=False, note=note) as workspace:
+    with open_workspace(Visit(layout, database, observer), Access.DRY) as workspace:
         graph = workspace.graph
         chosen = graph.select(select) if select else graph.models
         workspace.audit()
@@ -79,7 +78,7 @@ def _verdict(workspace: Workspace, model: Model) -> Verdict:
         copies = [copy_target(read.scan, model) for read in model.info.reads]
         verdicts = [_compare(workspace, copy) for copy in copies if copy.key in workspace.catalog.entries]
         return next((v for v in verdicts if v.verdict != EQUAL), Verdict(model.name, EQUAL, "a view"))
-    except StillWriting as waiting:
+    except NotReady as waiting:
         return Verdict(model.name, UNJUDGED, str(waiting))
     except OndatraError as error:
         return Verdict(model.name, FAILED, str(error))
@@ -99,9 +98,8 @@ def _why_unjudged(workspace: Workspace, model: Model) -> str:
 
 def _compare(workspace: Workspace, target: Target) -> Verdict:
     session, name, state = workspace.session, target.model.name, workspace.store.get(target.key)
-    listings = {read.scan: list_files(read.scan, workspace.watch) for read in target.info.reads}
-    with Reading(workspace, listings, {}) as reading:
-        fresh = reading.attempt(target.info, lambda: session.scratch(reading.query(target, {}))[0])
+    with Inputs(workspace, target, State()) as reading:
+        fresh = reading.attempt(lambda: session.scratch(reading.query())[0])
         columns = session.columns(target.table)
         if columns != session.columns(fresh):
             shown = ", ".join(f"{column.name} {column.type}" for column in session.columns(fresh))
@@ -110,18 +108,19 @@ def _compare(workspace: Workspace, target: Target) -> Verdict:
         change = rows_that_differ(session, target.table, fresh, columns, exact=not sums_floats)
         if not change:
             return Verdict(name, EQUAL)
-        cause = why_rebuild(state, recipe_of(workspace, target), "", "").removeprefix("restored: ")
+        reason = why_write(target, state, State(recipe=recipe_of(workspace, target)))
+        cause = f"another client {state.damage} it" if state.damage else str(reason or "")
         if not cause:
-            again = _rebuilt_backwards(workspace, reading.query(target, {}))
+            again = _rebuilt_backwards(workspace, reading.query())
             if rows_that_differ(session, fresh, again, columns, exact=not sums_floats):
                 return Verdict(
                     name,
                     UNJUDGED,
                     "two rebuilds disagree: its rows depend on ties or on the order of its inputs",
                 )
-    with Reading(workspace, listings, state.files) as since:
-        behind = any(workspace.state_of(key).version != version for key, version in state.inputs.items())
-        if not cause and (behind or since.changes()):
+    with Inputs(workspace, target, state) as since:
+        behind = any(workspace.follow(key).version != version for key, version in state.inputs.items())
+        if not cause and (behind or any(source.change() for source in since.sources.values())):
             cause = "its inputs changed since it last ran"
     return _difference(workspace, name, change, cause)
 

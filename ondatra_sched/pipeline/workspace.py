@@ -3,8 +3,8 @@
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import chdir, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from ondatra_sched import __version__
 from ondatra_sched.digest import digest
@@ -15,12 +15,17 @@ from ondatra_sched.pipeline.analysis.query_info import QueryInfo, QueryInfoCache
 from ondatra_sched.pipeline.models.graph import Graph
 from ondatra_sched.pipeline.models.model import find_models, read_model
 from ondatra_sched.pipeline.state.change_log import ChangeLog
-from ondatra_sched.pipeline.state.drift import adopt, audit
-from ondatra_sched.pipeline.state.store import State, Store
+from ondatra_sched.pipeline.state.drift import audit, follow
+from ondatra_sched.pipeline.state.store import Access, MustWrite, State, Store
 from ondatra_sched.project.discovery import find_files
 from ondatra_sched.project.environment import Environment
 from ondatra_sched.project.layout import Layout
+from ondatra_sched.project.settings import PIPELINE, load_settings
+from ondatra_sched.project.stamps import warehouse_stamps
+from ondatra_sched.project.working_directory import working_directory
+from ondatra_sched.runs.report import Observer
 from ondatra_sched.runs.snapshot import Watch, warehouse_left_as
+from ondatra_sched.sources.source import Context, Fetch
 from ondatra_sched.warehouse.catalog import Catalog
 from ondatra_sched.warehouse.config import apply_config, view_query
 from ondatra_sched.warehouse.opening import Warehouse, open_warehouse
@@ -30,43 +35,71 @@ from ondatra_sched.warehouse.session import ENGINE_FILE
 _RECURSION_LIMIT = 12_000
 
 
-class Workspace:
-    def __init__(
-        self,
-        layout: Layout,
-        database: str,
-        session: Warehouse,
-        environment: Environment,
-        watch: Watch,
-        write: bool,
-    ) -> None:
+class Visit:
+    """What lasts for a whole command, during which the warehouse may be opened several times."""
+
+    def __init__(self, layout: Layout, database: str, observer: Observer) -> None:
         self.layout = layout
-        self.session = session
-        self.environment = environment
-        self.watch = watch
-        self.write = write
+        self.database = database
+        self.observer = observer
         self.started = time.time()
+        self.watch = Watch(layout, database)
+        for path in (layout.settings_file, layout.env_file, ENGINE_FILE):
+            self.watch.stamp(path)
+        self.settings = load_settings(layout, PIPELINE)
+        self.environment = Environment(layout)
+        self.fetches: dict[str, Fetch] = {}
+        self.left_as = warehouse_left_as(layout, database)  # its stamps when its states were last right
+
+    def close(self) -> None:
+        for fetch in self.fetches.values():
+            fetch.close()
+
+
+class Workspace:
+    def __init__(self, visit: Visit, session: Warehouse, access: Access) -> None:
+        self.layout = layout = visit.layout
+        self.settings = visit.settings
+        self.environment = environment = visit.environment
+        self.watch = watch = visit.watch
+        self.observer = visit.observer
+        self.started = visit.started
+        self.session = session
+        self.access = access
+        self.is_dry = access is Access.DRY
+        self.context = Context(
+            session,
+            self.settings,
+            environment,
+            watch,
+            self.observer,
+            self.started,
+            self.is_dry,
+            visit.fetches,
+        )
+        self.foreseen: set[str] = set()  # the keys of the tables that a dry run would have written
         paths = find_files(layout, "config", (".sql",), watch.listing)
         for path in paths:
             watch.stamp(path)
         self.config = apply_config(session, layout, environment, paths)
-        watch.variables(environment.used)
         self.catalog = Catalog(session)
-        self.store = Store(session, write=write)
+        self.store = Store(session, access, self.catalog.zone, environment)
         self.change_log = ChangeLog(session, self.catalog, self.store)
-        self.is_suspect = self.config.may_write or session.found_as != warehouse_left_as(layout, database)
+        has_written = self.config.may_write and access is not Access.READ
+        self.is_suspect = has_written or session.found_as != visit.left_as
         self._today = ""
         self.graph = self._read_models()
 
     def audit(self) -> None:
+        """Bring the states in line with whatever other clients have done."""
         if self.is_suspect:
             audit(self.session, self.catalog, self.store)
             self.is_suspect = False
 
-    def state_of(self, key: str) -> State:
-        """Of any table that a query reads."""
+    def follow(self, key: str) -> State:
+        """Return the state of a table that a query reads. Another client's table gets one now."""
         if key not in self.store.states and key in self.catalog.entries and key not in self.graph.models:
-            return adopt(self.session, self.catalog, self.store, key)
+            return follow(self.session, self.catalog, self.store, key)
         return self.store.get(key)
 
     def today(self) -> str:
@@ -88,7 +121,7 @@ class Workspace:
             key: entry.ddl for key, entry in catalog.entries.items() if entry.is_view and key not in models
         }
         variables = {
-            name.lower(): digest(value, kind)
+            name.lower(): self.environment.masker.digest(value, kind)
             for name, value, kind in (
                 self.session.rows("FROM duckdb_variables()") if config.variable_queries else ()
             )
@@ -117,6 +150,7 @@ class Workspace:
             return info
 
         for model in models.values():
+            model.digest = self.environment.masker.digest
             read_model(model, analyse, catalog.database)
         for info in map(analyse, config.variable_queries):
             if info.daily:
@@ -125,34 +159,36 @@ class Workspace:
                 self.watch.expire()
         if config.may_write:
             self.watch.expire()
-        if self.write:
+        if not self.is_dry:
             self.layout.make_state_dir()
             cache.save()
         return Graph(models, catalog)
 
 
 @contextmanager
-def open_workspace(
-    layout: Layout, database: str, watch: Watch, *, write: bool, note: Callable[[str], None]
-) -> Iterator[Workspace]:
-    """Errors that leave it have no secrets in them."""
-    watch.stamp(layout.env_file)
-    watch.stamp(ENGINE_FILE)
-    environment = Environment(layout)
+def open_workspace(visit: Visit, access: Access) -> Iterator[Workspace]:
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
+    environment, workspace = visit.environment, None
     try:
-        with chdir(layout.root), _session(database, write, note) as session:
-            yield Workspace(layout, database, session, environment, watch, write)
-    except OndatraError as error:
-        raise OndatraError(
-            environment.redact(error.message), environment.redact(error.hint), error.exit_code
-        ) from None
+        with working_directory(visit.layout.root), _session(visit, access) as session:
+            try:
+                workspace = Workspace(visit, session, access)
+            except OndatraError:
+                if access is Access.READ:
+                    raise MustWrite from None  # config/ may need to
+                raise
+            yield workspace
+    finally:
+        visit.watch.variables(environment.used)
+        if workspace and not workspace.is_suspect:
+            visit.left_as = warehouse_stamps(visit.database) if access is Access.WRITE else session.found_as
 
 
 @contextmanager
-def _session(database: str, write: bool, note: Callable[[str], None]) -> Iterator[Warehouse]:
-    if write or os.path.exists(database):
-        with open_warehouse(database, write=write, note=note) as session:
+def _session(visit: Visit, access: Access) -> Iterator[Warehouse]:
+    write, zone = access is Access.WRITE, visit.settings.timezone
+    if write or os.path.exists(visit.database):
+        with open_warehouse(visit.database, write=write, note=visit.observer.note, zone=zone) as session:
             yield session
     else:
         with Warehouse() as empty:

@@ -18,8 +18,13 @@ class Layout:
         self.settings_file = os.path.join(root, SETTINGS_FILE)
         self.id_file = os.path.join(root, ID_FILE)
         self.env_file = os.path.join(root, ".env")
-        self.read_only = not os.access(root, os.W_OK)
-        self.state_dir = _user_state_dir(root) if self.read_only else os.path.join(root, STATE_FOLDER)
+        self.volume = os.environ.get(
+            "ONDATRA_STATE_DIR", ""
+        )  # in a container, which cannot keep what it writes
+        self.read_only = bool(self.volume) or not os.access(root, os.W_OK)
+        self.state_dir = os.path.join(
+            root, self.volume or (_user_state_dir(root) if self.read_only else STATE_FOLDER)
+        )
 
     def state_file(self, name: str) -> str:
         return os.path.join(self.state_dir, name)
@@ -28,7 +33,7 @@ class Layout:
         """The warehouse's path, given the `database` setting."""
         name = os.path.expanduser(setting or "warehouse.duckdb")
         # A project that was built where it lies never gets a second warehouse, which nobody would read.
-        is_elsewhere = self.read_only and not os.path.exists(os.path.join(self.root, name))
+        is_elsewhere = self.volume or (self.read_only and not os.path.exists(os.path.join(self.root, name)))
         return os.path.normpath(os.path.join(self.state_dir if is_elsewhere else self.root, name))
 
     def make_state_dir(self) -> None:

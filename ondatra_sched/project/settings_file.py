@@ -4,6 +4,7 @@ import re
 
 from ondatra_sched.errors import OndatraError, nearest_hint
 from ondatra_sched.project.durations import DURATION_HINT, seconds_in
+from ondatra_sched.project.export_formats import format_of
 from ondatra_sched.project.layout import SETTINGS_FILE, Layout
 from ondatra_sched.project.settings import (
     ON_COMMIT,
@@ -22,7 +23,6 @@ from ondatra_sched.project.toml_table import Document, Table
 
 MAX_RETRIES = 10
 MAX_TIMEOUT_DAYS = 30
-OUTPUT_SUFFIXES = (".csv", ".parquet", ".json")
 
 _NAME = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
 _RESERVED = rf"(?i){PIPELINE}|con|prn|aux|nul|com\d|lpt\d"  # Windows keeps the others for devices
@@ -188,8 +188,11 @@ def _job(table: Table, connections: Table, settings: Settings) -> Job:
     if any(isinstance(value, dict) for value in args):
         raise table.mistake("args", "holds a table", "List the values in order: they become $1, $2, ...")
     output = table.text("output", "reports/sales_{date}.csv")
-    if output and not output.lower().endswith(OUTPUT_SUFFIXES):
-        raise table.mistake("output", f"is {output!r}", f"End it with one of {', '.join(OUTPUT_SUFFIXES)}.")
+    try:
+        if output:
+            format_of(output)
+    except OndatraError as error:
+        raise table.mistake("output", f"is {output!r}", error.hint) from None
     connection = table.text("connection", "reporting")
     if connection and connection not in connections.values:
         hint = nearest_hint(connection, list(connections.values), "connections")

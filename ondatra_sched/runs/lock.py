@@ -34,6 +34,7 @@ class Lock:
     """Taken with `try_acquire` or `acquire`; a `with` block only releases it."""
 
     def __init__(self, layout: Layout, name: str, *, shared: bool = False) -> None:
+        self.name = name
         self._layout = layout
         self._path = layout.state_file(f"{name}.lock")
         self._shared = shared

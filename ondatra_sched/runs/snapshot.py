@@ -34,6 +34,7 @@ class Watch:
         self._stamps: dict[str, Stamp | None] = {}
         self._listings: dict[str, list[str] | None] = {}
         self._variables: list[str] = []
+        self._probes: dict[str, tuple[str, object, object]] = {}
         self._until = float("inf")
         self._zone = _zone()
         self.signals: dict[str, tuple[Signal, ...]] = {}  # by model, for an idle tick to report
@@ -57,6 +58,13 @@ class Watch:
             self.expire()
         return names
 
+    def probe(self, name: str, module: str, argument: object, expected: object) -> None:
+        """Have an idle tick call the module's `probe(layout, argument)`, for what no stamp shows.
+
+        Another answer than `expected`, or any exception, means work. Both values must suit `marshal`.
+        """
+        self._probes[name] = (module, argument, expected)
+
     def variables(self, names: "set[str]") -> None:
         self._variables = sorted({*names, *self._variables})
 
@@ -79,6 +87,7 @@ class Watch:
             "variables": (self._variables, _values(self._variables)),
             "stamps": self._stamps,
             "listings": self._listings,
+            "probes": list(self._probes.values()),
             "skips": [(name, *redact(said)) for name, *said in skips],
             "notes": redact(notes),
             "signals": {name: redact_signals(found, redact) for name, found in self.signals.items() if found},
@@ -111,6 +120,11 @@ def idle_report(layout: Layout, database: str) -> "tuple[list[ModelResult], list
             return None
     for path, taken in saved["stamps"].items():
         if stamp(path if is_absolute(path) else root + path) != taken:
+            return None
+    if saved["probes"]:
+        from ondatra_sched.runs.probes import all_agree
+
+        if not all_agree(layout, saved["probes"]):
             return None
     skips = [ModelResult(name, SKIP, why, warnings=warned) for name, why, warned in saved["skips"]]
     for skip in skips if saved["signals"] else ():

@@ -8,7 +8,7 @@ from ondatra_sched.warehouse.session import Session
 
 
 class Entry(NamedTuple):
-    table: str  # quoted
+    table: str  # quoted, and with its database, or a temporary table could stand in for it
     is_view: bool
     ddl: str
 
@@ -34,7 +34,9 @@ class Catalog:
             if database == "temp":
                 self.temporary.add(name.lower())
             else:
-                self.entries[f"{schema}.{name}".lower()] = Entry(identifier(schema, name), is_view, ddl)
+                self.entries[f"{schema}.{name}".lower()] = Entry(
+                    identifier(self.database, schema, name), is_view, ddl
+                )
                 self._schemas.add(schema.lower())
 
     def resolve(self, path: Sequence[str], models: Container[str] = ()) -> str | None:

@@ -10,10 +10,11 @@ from glob import escape, glob
 
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.stamps import warehouse_stamps
+from ondatra_sched.sql.quoting import literal
 from ondatra_sched.warehouse.session import QueryError, Session
 
 ENGINE_SCHEMA = "_ondatra"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 LOCK_WAIT_SECONDS = 30.0
 
 # A reader that is done by then, such as one query of a dashboard, spares us a copy.
@@ -24,11 +25,15 @@ _HOLDER = re.compile(r"(?:held in|open in)\s+(.*?\(PID \d+\))", re.DOTALL)
 
 class Warehouse(Session):
     found_as: object = None  # its stamps when we came to hold it
-    is_ours = False  # whether the engine has written to it before
+    format_version = 0  # until the engine has written to it
+    first_zone = ""  # the time zone of its first build
 
 
 @contextmanager
-def open_warehouse(database: str, *, write: bool, note: Callable[[str], None]) -> Iterator[Warehouse]:
+def open_warehouse(
+    database: str, *, write: bool, note: Callable[[str], None], zone: str = ""
+) -> Iterator[Warehouse]:
+    """`zone` is the project's `timezone`. With none, the session has that of the first build."""
     if os.sep == "/" and "\\" in database:
         raise OndatraError(
             f"The path {database} has a backslash (\\) in it, which DuckDB takes for a slash.",
@@ -46,6 +51,8 @@ def open_warehouse(database: str, *, write: bool, note: Callable[[str], None]) -
             f"Cannot write {database}: {error.strerror}.", "Check the disk and the folder."
         ) from error
     with warehouse:
+        if zone := zone or warehouse.first_zone:
+            warehouse.run(f"SET TimeZone = {literal(zone)}")
         yield warehouse
 
 
@@ -87,10 +94,10 @@ def _open(database: str, write: bool) -> Warehouse:
     existed = os.path.exists(database)
     warehouse = Warehouse(database, read_only=not write)
     warehouse.found_as = warehouse_stamps(database)
-    version = 0
+    version, rest = 0, []
     if existed:
         try:
-            version = warehouse.value(f"SELECT max(version) FROM {ENGINE_SCHEMA}.format")
+            version, *rest = max(warehouse.rows(f"FROM {ENGINE_SCHEMA}.format"))
         except QueryError as error:
             if error.kind != "CatalogException":
                 warehouse.close()
@@ -102,7 +109,11 @@ def _open(database: str, write: bool) -> Warehouse:
             f"{database} has format {version}, and this release knows format {FORMAT_VERSION}.",
             "Upgrade ondatra-sched. The file is unchanged.",
         )
-    warehouse.is_ours = bool(version)
+    warehouse.format_version = version
+    if version == 1:  # which had the zone only in each table's recipe
+        zones = f"SELECT state->>'$.recipe.zone' AS zone FROM {ENGINE_SCHEMA}.state"
+        rest = [warehouse.value(f"SELECT mode(zone) FROM ({zones})")]
+    warehouse.first_zone = (rest and rest[0]) or ""
     return warehouse
 
 

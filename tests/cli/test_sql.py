@@ -3,6 +3,7 @@ from decimal import Decimal
 
 import pytest
 
+from ondatra_sched.runs.lock import warehouse_lock
 from tests.runs.ticks import open_gate, printed, start, start_at_gate
 
 
@@ -134,10 +135,23 @@ def test_the_history_as_tables(project):
     ]
 
 
-def test_it_waits_for_a_run_unless_it_asks_only_of_the_history(project):
+def test_it_answers_while_a_run_is_fetching(project):
+    project.model("a", "SELECT 1 AS n")
+    project.run()
     run = start_at_gate(project, "run")
     assert printed(project.cli("sql", "SELECT status FROM ondatra.runs", "--json")) == [{"status": "running"}]
-    query = start(project, "sql", "FROM gate", "--format", "csv")
-    assert "waiting" in query.stderr.readline()
+    assert printed(project.cli("sql", "FROM a", "--json")) == [{"n": 1}]
+    project.query("CREATE TABLE by_another_client AS FROM a")
     open_gate(project, run)
+    assert project.rows("gate") == [(1,)]
+
+
+def test_it_waits_for_a_run_that_writes_unless_it_asks_only_of_the_history(project):
+    project.model("a", "SELECT 1 AS n")
+    project.cli("run")
+    with warehouse_lock(project.layout) as turn:
+        turn.acquire()
+        assert printed(project.cli("sql", "SELECT status FROM ondatra.runs", "--json")) == [{"status": "ok"}]
+        query = start(project, "sql", "FROM a", "--format", "csv")
+        assert "waiting" in query.stderr.readline()
     assert query.communicate(timeout=60)[0] == "n\n1\n"

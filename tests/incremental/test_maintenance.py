@@ -187,7 +187,7 @@ def test_awkward_queries_stay_exact(events, upstream, query):
 
 
 def test_files_too_large_to_copy_are_maintained_as_they_grow(project, monkeypatch):
-    monkeypatch.setattr("ondatra_sched.pipeline.upkeep.refresh.LARGEST_COPY_BYTES", 0)
+    monkeypatch.setattr("ondatra_sched.pipeline.planner.LARGEST_COPY_BYTES", 0)
     add(project, 0, 5000)
     project.model("sums", "SELECT k, count(*) AS n FROM 'in/*.parquet' GROUP BY k")
     project.run()

@@ -2,6 +2,7 @@
 
 import pytest
 
+from ondatra_sched import Project
 from ondatra_sched.errors import OndatraError
 
 
@@ -41,7 +42,7 @@ def test_secrets_reach_no_error_and_no_stored_file(project):
     project.write("config/v.sql", "SET VARIABLE token = '${API_TOKEN}'")
     project.model("a", "SELECT getvariable('token')::INT AS v")
     project.model("b", "SELECT length(getvariable('token')) AS v")
-    reason = project.run()["main.a"].reason
+    reason = Project(project.root).run()["models"][0]["reason"]
     assert "${API_TOKEN}" in reason
     assert "hunter2" not in reason
     stored = [path for path in project.root.rglob("*") if path.is_file() and path.name != ".env"]

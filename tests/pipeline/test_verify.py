@@ -3,6 +3,7 @@ import json
 import pytest
 
 from ondatra_sched.pipeline.verify import verify
+from ondatra_sched.runs.report import Observer
 
 
 @pytest.fixture
@@ -16,7 +17,7 @@ def shop(project):
 
 
 def verdicts(project):
-    return {v.name[5:]: v for v in verify(project.layout, project.database, (), print)}
+    return {v.name[5:]: v for v in verify(project.layout, project.database, (), Observer())}
 
 
 def trust(project):

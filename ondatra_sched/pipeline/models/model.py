@@ -4,10 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from ondatra_sched.digest import digest
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.pipeline.analysis.query_info import QueryInfo
 from ondatra_sched.pipeline.models.directives import HISTORY_KINDS, Check, Directives, parse_directives
 from ondatra_sched.project.discovery import find_files
+from ondatra_sched.project.export_formats import format_of
 from ondatra_sched.project.layout import Layout
 from ondatra_sched.project.text import read_text
 from ondatra_sched.runs.snapshot import Watch
@@ -32,6 +34,7 @@ class Model:
     checks: "list[ParsedCheck]" = field(default_factory=list)
     check_infos: list[QueryInfo] = field(default_factory=list)
     error: OndatraError | None = None  # of its file; it fails, and the others go on
+    digest: Callable[..., str] = digest  # keyed where a value may be a secret
     # The graph fills in the rest.
     tables: list[str] = field(default_factory=list)  # the keys of what its query reads
     check_tables: list[str] = field(default_factory=list)
@@ -68,6 +71,8 @@ def find_models(layout: Layout, watch: Watch) -> dict[str, Model]:
 
 def read_model(model: Model, analyse: Callable[[str], QueryInfo], database: str) -> None:
     """`database` is the warehouse's name in SQL. The working directory is the root."""
+    # With its database, or a temporary table from config/ could take its rows.
+    model.table = identifier(database, model.schema, model.table_name)
     try:
         if model.schema.lower() in (*RESERVED_SCHEMAS, database):
             raise OndatraError(
@@ -99,13 +104,7 @@ def _check_directives(model: Model) -> None:
         raise OndatraError(
             f"{model.path}: @every is for Python sources.", "A query runs when its inputs change."
         )
-    if model.directives.reads and not model.is_python:
-        raise OndatraError(
-            f"{model.path}: @reads is for Python sources.", "A query reads what it names in FROM."
-        )
     for path in model.directives.exports:
-        from ondatra_sched.warehouse.export import format_of
-
         format_of(path)
 
 

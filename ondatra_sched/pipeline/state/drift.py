@@ -3,15 +3,14 @@
 from dataclasses import replace
 
 from ondatra_sched.digest import digest
-from ondatra_sched.pipeline.state.store import CHANGED, DROPPED, FOREIGN, UNBUILT, State, Store
+from ondatra_sched.pipeline.state.store import CHANGED, DROPPED, FOREIGN, OUTDATED, UNBUILT, State, Store
 from ondatra_sched.warehouse.catalog import Catalog
-from ondatra_sched.warehouse.fingerprint import fingerprint
 from ondatra_sched.warehouse.session import Session
-from ondatra_sched.warehouse.write_result import WriteResult
+from ondatra_sched.warehouse.write_result import measure
 
 
 def audit(session: Session, catalog: Catalog, store: Store) -> None:
-    """Brings every state in line with its table. What it finds is saved, as only some models may run."""
+    """Bring every state in line with its table. What it finds is saved, as only some models may run."""
     for key, state in list(store.states.items()):
         entry = catalog.entries.get(key)
         if state.kind == UNBUILT:
@@ -26,20 +25,18 @@ def audit(session: Session, catalog: Catalog, store: Store) -> None:
                 store.save(key, replace(state, damage=CHANGED, version=digest(entry.ddl)))
         else:
             found = measure(session, entry.table)
-            if found != state.held or state.damage == DROPPED:
+            was_gone = state.damage in (DROPPED, OUTDATED)
+            if was_gone and state.has_cursor and found != state.held:
+                store.save(key, replace(state, damage=OUTDATED))
+            elif found != state.held or was_gone:
                 changed = replace(state, damage="" if state.kind == FOREIGN else CHANGED, checked="")
                 changed.hold(found)
                 store.save(key, changed)
 
 
-def adopt(session: Session, catalog: Catalog, store: Store, key: str) -> State:
-    """Starts to follow a table that another client made."""
+def follow(session: Session, catalog: Catalog, store: Store, key: str) -> State:
+    """Start to follow a table that another client made."""
     state = State(FOREIGN)
     state.hold(measure(session, catalog.entries[key].table))
     store.save(key, state)
     return state
-
-
-def measure(session: Session, table: str) -> WriteResult:
-    columns = session.columns(table)
-    return WriteResult(columns, fingerprint(session, table, columns), 0, 0)

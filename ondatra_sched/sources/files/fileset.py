@@ -20,7 +20,6 @@ from ondatra_sched.sources.files.pieces import Copies, Piece
 from ondatra_sched.sources.files.provenance import Provenance
 from ondatra_sched.sources.files.reader import Reader
 from ondatra_sched.sources.files.recheck import Overtaken, overtaken
-from ondatra_sched.sources.files.settle import StillWriting as StillWriting
 from ondatra_sched.sources.files.settle import settle, still_writing
 from ondatra_sched.sources.files.versions import File, Status, compare, pack, unpack
 from ondatra_sched.sources.scan import ROW_READERS, Scan

@@ -8,15 +8,12 @@ from ondatra_sched.project.stamps import SECOND_NS, Stamp, stamp
 from ondatra_sched.runs.snapshot import Watch
 from ondatra_sched.sources.files.content import bytes_at
 from ondatra_sched.sources.files.listing import Listing
+from ondatra_sched.sources.source import StillWriting
 
 QUIET_NS = SECOND_NS
 LONGEST_WAIT_NS = 2 * SECOND_NS
 _POLL_SECONDS = 0.05
 _OPENING_BYTES = 4096
-
-
-class StillWriting(Exception):
-    """A file cannot be read whole just now. The text is the reason."""
 
 
 def still_writing(path: str) -> StillWriting:

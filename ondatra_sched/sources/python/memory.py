@@ -102,6 +102,3 @@ def _lower_limit(session: Session, room: int) -> bool:
 def _restore(session: Session, more: str = "") -> None:
     with suppress(QueryError):  # after a fatal error, which says more
         session.run(f"RESET memory_limit; {more}")
-
-
-frugally = in_bounded_memory

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 
 from ondatra_sched.pipeline.models.directives import KINDS
 from ondatra_sched.pipeline.state.store import DROPPED
-from ondatra_sched.pipeline.upkeep.target import STAGE_PREFIX, query_target, stage_key
+from ondatra_sched.pipeline.targets import COPY_PREFIX, STAGE_PREFIX, query_target, stage_key
 from ondatra_sched.pipeline.workspace import Workspace
 from ondatra_sched.warehouse.opening import ENGINE_SCHEMA
 
 
 def orphans(workspace: Workspace) -> list[str]:
-    """Tables whose model file is gone. They stay, and their state with them, in case it comes back."""
+    """Return the tables whose model file is gone. They stay, with their state, in case it comes back."""
     return sorted(
         key
         for key, state in workspace.store.states.items()
@@ -21,7 +21,7 @@ def orphans(workspace: Workspace) -> list[str]:
     )
 
 
-def tidy(workspace: Workspace, in_use: Iterable[str]) -> None:
+def clean_up(workspace: Workspace, in_use: Iterable[str]) -> None:
     store, models = workspace.store, workspace.graph.models
     holders = {*models, *(query_target(model).key for model in models.values())}
     holders |= {key for model in models.values() for key in store.get(model.key).inputs}
@@ -36,6 +36,9 @@ def tidy(workspace: Workspace, in_use: Iterable[str]) -> None:
         with workspace.session.transaction():
             if key.startswith(f"{ENGINE_SCHEMA}."):
                 workspace.catalog.drop(key)
+            for other in workspace.catalog.entries if key.startswith(COPY_PREFIX) else ():
+                if other.startswith(f"{key} "):  # what its source keeps beside a copy
+                    workspace.catalog.drop(other)
             store.remove(key)
     stages = {stage_key(key, n) for key, state in store.states.items() for n in range(len(state.stages))}
     for key in workspace.catalog.entries.keys() - stages:

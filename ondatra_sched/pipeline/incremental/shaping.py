@@ -4,9 +4,9 @@ from ondatra_sched.pipeline.analysis.splicing import with_relations
 from ondatra_sched.pipeline.incremental.inputs import Input, Inputs
 from ondatra_sched.pipeline.incremental.recognise import Recogniser
 from ondatra_sched.pipeline.incremental.shapes import Shape, sources
+from ondatra_sched.pipeline.inputs import Inputs as Reading
 from ondatra_sched.pipeline.models.model import Model
-from ondatra_sched.pipeline.upkeep.reading import Reading
-from ondatra_sched.pipeline.upkeep.target import Target, copy_target, query_target
+from ondatra_sched.pipeline.targets import Target, copy_target, query_target
 from ondatra_sched.pipeline.workspace import Workspace
 from ondatra_sched.sources.scan import Scan
 from ondatra_sched.sql.trees import Tree
@@ -15,15 +15,6 @@ from ondatra_sched.warehouse.changes import NotIncremental
 from ondatra_sched.warehouse.opening import ENGINE_SCHEMA
 
 _BYTES_PER_ROW = 50  # a guess is enough to weigh a change
-
-
-def why_not_incremental(workspace: Workspace, target: Target) -> str:
-    """As far as the query alone tells."""
-    try:
-        shape_of(workspace, target)
-    except NotIncremental as refusal:
-        return str(refusal)
-    return ""
 
 
 def shape_of(workspace: Workspace, target: Target) -> Shape:
@@ -67,7 +58,7 @@ def shape_of(workspace: Workspace, target: Target) -> Shape:
 
 def scans_in_place(target: Target, reading: Reading) -> dict[str, Scan]:
     """Files that are too large to copy, by the key that they have in a shape."""
-    scans = (read.scan for read in target.info.reads if read.scan in reading)
+    scans = (read.scan for read in target.info.reads if read.scan in reading.scans)
     return {copy_target(scan, target.model).key: scan for scan in scans}
 
 
@@ -77,8 +68,8 @@ def inputs_of(workspace: Workspace, target: Target, reading: Reading, shape: Sha
     tables = {}
     for key in sources(shape.root):
         if scan := in_place.get(key):
-            relation = reading.files(scan).relation()
-            rows = reading.size(scan) // _BYTES_PER_ROW
+            relation = reading.scans[scan].relation()
+            rows = reading.scans[scan].size // _BYTES_PER_ROW
             tables[key] = Input(relation, session.columns(f"FROM {relation}"), rows, has_past=False)
         elif entry := workspace.catalog.entries.get(key):
             state = workspace.store.get(key)

@@ -2,22 +2,22 @@
 
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 
 from ondatra_sched.pipeline.incremental.inputs import Input
 from ondatra_sched.pipeline.incremental.keys import keyed_chain
 from ondatra_sched.pipeline.incremental.ordering import order_by
 from ondatra_sched.pipeline.incremental.scope import Scopes
 from ondatra_sched.pipeline.incremental.shapes import Node, Source
+from ondatra_sched.pipeline.incremental.shaping import inputs_of, shape_of
 from ondatra_sched.pipeline.incremental.stages import Stager
-from ondatra_sched.pipeline.upkeep.reading import Reading
-from ondatra_sched.pipeline.upkeep.rebuild import fill_from
-from ondatra_sched.pipeline.upkeep.shaping import inputs_of, shape_of
-from ondatra_sched.pipeline.upkeep.target import Target
+from ondatra_sched.pipeline.inputs import Inputs as Reading
+from ondatra_sched.pipeline.targets import Target
 from ondatra_sched.pipeline.workspace import Workspace
 from ondatra_sched.sql import trees
 from ondatra_sched.sql.quoting import identifiers
 from ondatra_sched.warehouse.changes import NotIncremental
-from ondatra_sched.warehouse.write_result import WriteResult
+from ondatra_sched.warehouse.write_result import WriteResult, create_table
 
 _MANY_ROWS = 500_000
 
@@ -26,7 +26,7 @@ def fill_by_stages(
     workspace: Workspace, target: Target, reading: Reading, query: str, table: str
 ) -> WriteResult:
     """`query` is the target's as it was written, which serves where it has no stage."""
-    session, as_written = workspace.session, fill_from(workspace.session, query)
+    session, as_written = workspace.session, partial(create_table, workspace.session, query=query)
     try:
         shape = shape_of(workspace, target)
         inputs = inputs_of(workspace, target, reading, shape)
@@ -43,7 +43,7 @@ def fill_by_stages(
         inputs.tables[stage] = Input(stage, session.columns(stage), sizes[-1])
     names = identifiers(column.name for column in columns)
     staged = f"FROM ({inputs.sql(stager.root)}) AS result({names}) {order_by(scopes, shape)}"
-    written = fill_from(session, staged)(table)
+    written = create_table(session, table, staged)
     return (
         replace(written, stages=sizes, staged_for=rows) if written.columns == columns else as_written(table)
     )

@@ -6,11 +6,11 @@ from dataclasses import replace
 from ondatra_sched.pipeline.incremental.maintainer import Maintainer
 from ondatra_sched.pipeline.incremental.scope import Scopes
 from ondatra_sched.pipeline.incremental.shapes import keyed_blocks
+from ondatra_sched.pipeline.incremental.shaping import inputs_of, scans_in_place, shape_of
 from ondatra_sched.pipeline.incremental.stages import Stager
+from ondatra_sched.pipeline.inputs import Inputs as Reading
 from ondatra_sched.pipeline.state.store import State
-from ondatra_sched.pipeline.upkeep.reading import Reading
-from ondatra_sched.pipeline.upkeep.shaping import inputs_of, scans_in_place, shape_of
-from ondatra_sched.pipeline.upkeep.target import Target
+from ondatra_sched.pipeline.targets import Target
 from ondatra_sched.pipeline.workspace import Workspace
 from ondatra_sched.sources.scan import Scan
 from ondatra_sched.warehouse.changes import Change, NotIncremental, TooLarge, is_too_large, net, too_large
@@ -76,6 +76,6 @@ def _change_of_table(workspace: Workspace, key: str, version: str) -> Change:
 
 
 def _change_of_files(workspace: Workspace, reading: Reading, scan: Scan, columns: Sequence[Column]) -> Change:
-    if not (appended := reading.files(scan).appended()):
+    if not (appended := reading.scans[scan].appended()):
         raise NotIncremental("rows left files that it reads in place; load them in a model of their own")
     return net(workspace.session, columns, [f"FROM {appended}"], [])

@@ -1,0 +1,140 @@
+"""All that one target is made from, each as a source."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Self
+
+from ondatra_sched.pipeline.analysis.splicing import row_wise_query, with_relations, without_filename
+from ondatra_sched.pipeline.models.model import Model
+from ondatra_sched.pipeline.state.store import SCRIPT, State
+from ondatra_sched.pipeline.targets import Target
+from ondatra_sched.pipeline.workspace import Workspace
+from ondatra_sched.sources.registry import class_of
+from ondatra_sched.sources.scan import Scan
+from ondatra_sched.sources.source import NEVER, Context, Fetch, Need, Result, Rows, RowWiseQuery, Source
+
+
+class StoredTable(Source):
+    """A table of the warehouse: a model's, another client's, or our copy of some files."""
+
+    def __init__(self, workspace: Workspace, key: str, version_read: str | None) -> None:
+        self._workspace = workspace
+        self._key = key
+        self._version_read = version_read
+        self.state = workspace.store.get(key)
+
+    def change(self) -> str:
+        model = self._workspace.graph.models.get(self._key)
+        name = model.name if model else self._key
+        if self._key in self._workspace.foreseen:
+            return f"{name} may change"
+        return "" if self.state.version == self._version_read else f"{name} changed"
+
+    def remembered(self) -> str:
+        return self.state.version
+
+    def relation(self) -> str:
+        return self._workspace.catalog.entries[self._key].table
+
+    def rows(self) -> Rows:
+        change = self._workspace.change_log.since(self._key, self._version_read or "")
+        return Rows(self.relation(), self.state.held.columns, self.state.rows, change)
+
+
+class Inputs:
+    """`before` is the target's state. With `wants_all` it is to be written, whatever has changed."""
+
+    def __init__(self, workspace: Workspace, target: Target, before: State, wants_all: bool = False) -> None:
+        self._session = workspace.session
+        self._target = target
+        keys = tables_of(workspace, target)
+        self.tables = {key: StoredTable(workspace, key, before.inputs.get(key)) for key in keys}
+
+        def need(name: str) -> Need:
+            held, stored = before.held if before.version else None, workspace.store.get(target.key)
+            return Need(before.sources.get(name), wants_all, held, stored.sources.get(name))
+
+        context, digest = workspace.context, target.model.digest
+        self.scans = {scan: class_of(scan)(scan, context, need(digest(scan))) for scan in target.scans}
+        self.sources: dict[str, Source] = {digest(scan): source for scan, source in self.scans.items()}
+        if target.model.is_python:
+            wants_all = wants_all or any(table.change() for table in self.tables.values())
+            self.sources[SCRIPT] = _script(target.model, context, need(SCRIPT))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for source in self.sources.values():
+            source.close()
+
+    @property
+    def feeder(self) -> Source:
+        """The source of a target that is fed."""
+        return next(iter((self.sources or self.tables).values()))
+
+    @property
+    def fetches(self) -> list[Fetch]:
+        return [source.fetch for source in self.sources.values() if source.fetch]
+
+    @property
+    def due_at(self) -> float:
+        return min((source.due_at for source in self.sources.values()), default=NEVER)
+
+    def versions(self) -> dict[str, str]:
+        return {key: table.remembered() for key, table in self.tables.items()}
+
+    def remembered(self) -> dict[str, Any]:
+        return {name: source.remembered() for name, source in self.sources.items()}
+
+    def query(self) -> str:
+        """Return the target's query, over the sources as they are to be read and over its copies."""
+        target = self._target
+
+        def relation(scan: Scan) -> str:
+            return target.copies[scan].table if scan in target.copies else self.scans[scan].relation()
+
+        padded = [
+            place.alias
+            for scan, place in target.info.reads
+            if place and scan in self.scans and self.scans[scan].adds_filename()
+        ]
+        return without_filename(self._session, with_relations(target.text, target.info, relation), padded)
+
+    def row_wise(self) -> tuple[Source, RowWiseQuery] | None:
+        """Return the one source, and the query over it, if that only filters and projects."""
+        target = self._target
+        if not target.info.row_wise or target.copies:
+            return None
+        (source,) = self.scans.values()
+        return source, row_wise_query(self._session, target.text, target.info, source.adds_filename)
+
+    def attempt(self, transaction: Callable[[], Result]) -> Result:
+        """Run a whole transaction that reads the sources, and again if one of them was read wrongly."""
+        target = self._target
+        read = {SCRIPT, *(target.model.digest(scan) for scan, place in target.info.reads if place)}
+        for name, source in self.sources.items():
+            source.prepare(name in read)
+            if name in read:
+                transaction = partial(source.attempt, transaction)
+        return transaction()
+
+    def confirm(self) -> None:
+        for source in self.sources.values():
+            source.confirm()
+
+
+def tables_of(workspace: Workspace, target: Target) -> list[str]:
+    """Return the keys of the tables that it reads, and of those whose changes pass through its views."""
+    keys = [*target.tables, *(copy.key for copy in target.copies.values())]
+    views = [state for state in map(workspace.store.get, keys) if state.kind == "view"]
+    return list(dict.fromkeys([*keys, *(key for view in views for key in view.inputs)]))
+
+
+def _script(model: Model, context: Context, need: Need) -> Source:
+    from ondatra_sched.sources.python.source import PythonSource, Script
+
+    directives = model.directives
+    grouped = 1 if directives.unique_key or directives.checks else 1 / 16 if model.kind == "table" else 0
+    script = Script(model.path, model.kind, directives.every, directives.every_seconds, grouped)
+    return PythonSource(script, context, need)

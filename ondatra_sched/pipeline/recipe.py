@@ -1,0 +1,54 @@
+"""A table's recipe: all that its rows depend on, besides tables and sources."""
+
+from collections.abc import Mapping
+
+from ondatra_sched import __version__
+from ondatra_sched.digest import digest
+from ondatra_sched.pipeline.reasons import Cause, Reason
+from ondatra_sched.pipeline.targets import Target
+from ondatra_sched.pipeline.workspace import Workspace
+
+Recipe = Mapping[str, str]
+
+# Any other part is a macro, a variable or a view.
+_CAUSES = {
+    "kind": Cause.KIND,
+    "sql": Cause.SQL,
+    "date": Cause.DATE,
+    "settings": Cause.SETTINGS,
+    "zone": Cause.ZONE,
+    "engine": Cause.ENGINE,
+    "columns": Cause.COLUMNS,
+    "order": Cause.ORDER,
+}
+
+
+def recipe_of(workspace: Workspace, target: Target) -> dict[str, str]:
+    info = target.model.info if target.is_fed else target.info
+    written = {"sql": digest(target.model.text) if target.model.is_python else info.tree_hash, **info.uses}
+    session = {
+        "settings": target.model.digest(workspace.config.settings) if workspace.config.settings else "",
+        "zone": workspace.catalog.zone,
+    }
+    if target.is_fed:
+        return written | session
+    return {
+        "kind": "view" if target.is_view else "",
+        **written,
+        "date": workspace.today() if info.daily else "",
+        **session,
+        "engine": f"{__version__} {workspace.catalog.engine}",
+        "order": "kept" if target.keeps_order else "",
+    }
+
+
+def authored(recipe: Recipe) -> dict[str, str]:
+    """Return the parts of a recipe that the user wrote."""
+    return {part: value for part, value in recipe.items() if part == "sql" or part not in _CAUSES}
+
+
+def difference(before: Recipe, now: Recipe) -> Reason | None:
+    for part in {**now, **before}:
+        if now.get(part, "") != before.get(part, ""):
+            return Reason(_CAUSES.get(part, Cause.DEFINITION), part)
+    return None

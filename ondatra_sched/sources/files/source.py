@@ -1,0 +1,88 @@
+"""Local files as a source."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from ondatra_sched.sources.files.fileset import FileSet, is_unchanged
+from ondatra_sched.sources.files.listing import list_files
+from ondatra_sched.sources.scan import ROW_READERS, Scan
+from ondatra_sched.sources.source import Context, Need, Result, RowWiseQuery, ScanSource
+from ondatra_sched.warehouse.changes import Unsupported
+from ondatra_sched.warehouse.session import QueryError, Session
+from ondatra_sched.warehouse.write_result import WriteResult
+
+
+class FileSource(ScanSource):
+    """Looks into the files only where their stamps are not the remembered ones, or their rows are wanted."""
+
+    def __init__(self, scan: Scan, context: Context, need: Need) -> None:
+        super().__init__(scan, context, need)
+        self._listing = list_files(scan, context.watch)
+        self._files: FileSet | None = None
+        self.size = sum(taken[0] for _, taken in self._listing)
+
+    @property
+    def files(self) -> FileSet:
+        if not self._files:
+            context = self.context
+            self._files = FileSet(
+                context.session, self.scan, self._listing, self.need.remembered, context.watch, context.is_dry
+            )
+        return self._files
+
+    def change(self) -> str:
+        return "" if is_unchanged(self._listing, self.need.remembered) else self.files.reason or ""
+
+    def remembered(self) -> Any:
+        return self._files.remembered() if self._files else self.need.remembered
+
+    def relation(self) -> str:
+        self.files.provenance = None  # whoever asks does not trace rows to their files
+        return self.files.relation()
+
+    def appended(self) -> str | None:
+        return self.files.appended()
+
+    def signature(self) -> str:
+        return self.files.signature
+
+    def adds_filename(self) -> bool:
+        return self.files.adds_filename
+
+    def is_passing(self) -> bool:
+        return self.files.has_scratch_files
+
+    def load(self, session: Session, table: str, query: RowWiseQuery) -> WriteResult:
+        from ondatra_sched.sources.files.load import load_all
+
+        return load_all(session, table, self.files, query)
+
+    def load_change(self, table: str, held: WriteResult, query: RowWiseQuery, in_order: bool) -> WriteResult:
+        from ondatra_sched.sources.files.load import load_change
+
+        if in_order and not self.files.grew_at_end:
+            raise Unsupported("a dependant relies on the order of its rows")
+        session, rows = self.context.session, held.fingerprint.rows
+        change = load_change(session, table, held.columns, rows, self.files, query)
+        return held.after(replace(change, is_at_end=in_order))
+
+    def prepare(self, is_read: bool) -> None:
+        files = self.files  # which waits for their writers
+        if is_read and self.scan.function in ROW_READERS:
+            files.prepare()
+
+    def attempt(self, transaction: Callable[[], Result]) -> Result:
+        while True:
+            try:
+                return transaction()
+            except QueryError as error:
+                if not self.files.reconsider(error):
+                    raise
+
+    def confirm(self) -> None:
+        self.files.confirm()
+
+    def close(self) -> None:
+        if self._files:
+            self._files.close()

@@ -1,0 +1,10 @@
+"""Which class of source reads what a query names."""
+
+from ondatra_sched.sources.scan import Scan
+from ondatra_sched.sources.source import ScanSource
+
+
+def class_of(scan: Scan) -> type[ScanSource]:
+    from ondatra_sched.sources.files.source import FileSource
+
+    return FileSource
