@@ -1,4 +1,4 @@
-"""A table's rows as a number that does not depend on their order, and that changes add to."""
+"""Sums a table's rows up in a number that does not depend on their order, and that changes add to."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -26,16 +26,24 @@ EMPTY = Fingerprint(0, 0)
 
 
 def is_plain(type_name: str) -> bool:
-    """Whether values of this type are fixed-width, and equal only if they are the same."""
+    """Returns whether values of this type are fixed-width, and equal only if they are the same."""
     if type_name.startswith("DECIMAL(") and type_name.endswith(")"):
         return int(type_name[8:].split(",")[0]) <= 18
     return type_name in _HASHED_WELL
 
 
-def row_hash(columns: Sequence[Column], table: str = "") -> str:
-    """SQL for a hash that tells apart even what `=` does not: 0.0 and -0.0, a month and 30 days."""
-    prefix = f"{table}." if table else ""
-    return f"hash(hash({', '.join(_hashable(prefix + identifier(name), kind) for name, kind in columns)}))"
+def row_hash(columns: Sequence[Column], table: str = "", *, with_tags: bool = True) -> str:
+    """Returns SQL for a hash that tells apart even what `=` does not: 0.0 and -0.0, a month and 30 days.
+
+    Sums of it are stored, so it must not change. Format 1 of the warehouse left out the tags of unions.
+    """
+    values = [(f"{table and f'{table}.'}{identifier(name)}", kind) for name, kind in columns]
+    values += [(f"to_json({value})", "JSON") for value, kind in values if with_tags and _has_tags(kind)]
+    return f"hash(hash({', '.join(_hashable(value, kind) for value, kind in values)}))"
+
+
+def _has_tags(type_name: str) -> bool:
+    return "UNION(" in type_name
 
 
 def _hashable(value: str, type_name: str) -> str:
@@ -50,6 +58,16 @@ def _hashable(value: str, type_name: str) -> str:
 
 
 def fingerprint(session: Session, relation: str, columns: Sequence[Column]) -> Fingerprint:
-    return Fingerprint(
-        *session.rows(f"SELECT count(*), coalesce(sum({row_hash(columns)}), 0) FROM {relation}")[0]
-    )
+    return _sum(session, relation, row_hash(columns))
+
+
+def was_taken_without_tags(
+    session: Session, table: str, columns: Sequence[Column], stored: Fingerprint
+) -> bool:
+    """Returns whether `stored` is what format 1 made of these very rows, where that differs from today."""
+    has_tags = any(_has_tags(column.type) for column in columns)
+    return has_tags and _sum(session, table, row_hash(columns, with_tags=False)) == stored
+
+
+def _sum(session: Session, relation: str, hashed: str) -> Fingerprint:
+    return Fingerprint(*session.rows(f"SELECT count(*), coalesce(sum({hashed}), 0) FROM {relation}")[0])

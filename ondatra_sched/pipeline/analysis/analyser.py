@@ -9,6 +9,7 @@ from ondatra_sched.pipeline.analysis.columns import table_read
 from ondatra_sched.pipeline.analysis.functions import CONNECTION, Functions
 from ondatra_sched.pipeline.analysis.order import Order, is_sorted
 from ondatra_sched.pipeline.analysis.query_info import FileRead, QueryInfo
+from ondatra_sched.pipeline.analysis.result_order import result_order
 from ondatra_sched.pipeline.analysis.splicing import place_of, spliced
 from ondatra_sched.pipeline.analysis.surroundings import Surroundings as Surroundings
 from ondatra_sched.pipeline.analysis.walk import Inlining, Scope, Site, Walk
@@ -65,6 +66,7 @@ class Analyser:
         info.sees_position = bool(words & {"file_row_number", "file_index", "rowid"})
         info.collated |= "collate" in words
         info.is_sorted = is_sorted(tree)
+        info.result_order = result_order(self.session, tree) if info.is_sorted else ""
         _note_order(tree, walk)
         info.is_keyed = traits.is_keyed(tree, info)
         info.hands_order_on = traits.hands_order_on(tree, info)

@@ -6,6 +6,7 @@ from collections.abc import Container
 
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.sql.quoting import literal
+from ondatra_sched.sql.trees import nodes
 from ondatra_sched.warehouse.opening import ENGINE_SCHEMA
 from ondatra_sched.warehouse.session import Session
 
@@ -18,15 +19,19 @@ def bound_tables(session: Session, query: str, database: str) -> set[str]:
 
     There are none where DuckDB cannot show the plan: for a faulty query, a CSV reader, or an open PIVOT.
     """
-    plan = session.value(
-        f"SELECT json_serialize_plan({literal(query)}, skip_null := true, skip_default := true)"
-    )
-    scans = ([json.loads(part).lower() for part in scan] for scan in _SCAN.findall(plan))
+    scans = ([json.loads(part).lower() for part in scan] for scan in _SCAN.findall(_plan(session, query)))
     return {
         f"{schema}.{name}"
         for catalog, schema, name in scans
         if catalog == database and schema != ENGINE_SCHEMA
     }
+
+
+def collations(session: Session, table: str) -> list[object]:
+    """Returns the types of a table's columns if one has a collation, which DESCRIBE does not show."""
+    scans = [node for node in nodes(json.loads(_plan(session, f"FROM {table}"))) if "returned_types" in node]
+    types = [scan["returned_types"] for scan in scans]
+    return types if any(node.get("collation") for node in nodes(types)) else []
 
 
 def confirm(session: Session, query: str, database: str, known: Container[str]) -> None:
@@ -36,3 +41,7 @@ def confirm(session: Session, query: str, database: str, known: Container[str]) 
             f"it reads {', '.join(missed)} in a way that cannot be told from its text.",
             f"Add the line `-- @reads: {', '.join(missed)}`.",
         )
+
+
+def _plan(session: Session, query: str) -> str:
+    return str(session.value(f"SELECT json_serialize_plan({literal(query)}, skip_null := true)"))

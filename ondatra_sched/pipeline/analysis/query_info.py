@@ -40,6 +40,7 @@ class QueryInfo:
     clocks: list[str] = field(default_factory=list)  # expressions that cut the time to an hour or more
     opaque: str = ""  # why it means something else once it is taken apart
     is_sorted: bool = False
+    result_order: str = ""  # its ORDER BY, over the columns of its result, if they are enough
     sees_order: bool = False  # its rows depend on the order of its inputs
     unordered: list[list[str]] = field(default_factory=list)  # the tables whose order it still cannot see
     hands_order_on: bool = False  # its rows keep the order of its one input

@@ -8,11 +8,13 @@ from graphlib import CycleError, TopologicalSorter
 
 from ondatra_sched.errors import WRONG_USAGE, OndatraError, nearest_hint
 from ondatra_sched.pipeline.analysis.functions import CONNECTION
+from ondatra_sched.pipeline.analysis.query_info import QueryInfo
 from ondatra_sched.pipeline.models.model import Model
 from ondatra_sched.project.export_formats import is_url
 from ondatra_sched.sources.files.patterns import would_read
 from ondatra_sched.sources.scan import Scan
 from ondatra_sched.warehouse.catalog import Catalog
+from ondatra_sched.warehouse.config import TOO_EARLY
 
 
 class Graph:
@@ -60,18 +62,18 @@ class Graph:
         views = {key: [k for k in m.needs if self.models[k].kind == "view"] for key, m in self.models.items()}
         return _reached(chosen, views)
 
-    def through_views(self, model: Model) -> set[str]:
-        """Returns the keys of all that a model's query reads, itself or by way of views."""
-        views = {key: other.tables for key, other in self.models.items() if other.kind == "view"}
-        return _reached(model.tables, views)
-
     def read_paths(self, model: Model) -> list[str]:
         """Returns the entries of `@reads` that are files or globs."""
         return [entry for entry in model.directives.reads if not self._key_of(entry.split(".", 1))]
 
-    def writers(self, scans: Iterable[Scan]) -> list[str]:
-        """Returns the keys of the models that export a file which one of the scans reads."""
-        return [key for key, model in self.models.items() if _read_by(model.directives.exports, scans)]
+    def refuse_early(self, queries: Iterable[tuple[str, QueryInfo]]) -> None:
+        """Refuses a query of `config/` that reads what a model writes, as it would be a tick behind."""
+        for where, info in queries:
+            keys, scans = set(map(self._key_of, info.tables)), [read.scan for read in info.reads]
+            for key, model in self.models.items():
+                if key in keys or _read_by(model.directives.exports, scans):
+                    what = model.name if key in keys else f"the export of {model.name}"
+                    raise OndatraError(f"{where}: it reads {what}, and would be a tick behind.", TOO_EARLY)
 
     def _matching(self, patterns: Iterable[str]) -> set[str]:
         """`*` stands for any letters, `+m` adds ancestors, and `m+` descendants."""
@@ -106,9 +108,10 @@ class Graph:
             if not self._key_of(path):
                 model.always = model.always or f"reads {'.'.join(path)}, which is outside the warehouse"
         declared = [entry.split(".", 1) for entry in model.directives.reads]
-        model.tables = list(dict.fromkeys(filter(None, map(self._key_of, [*model.info.tables, *declared]))))
-        if declared:
-            model.info = replace(model.info, opaque="it reads more than its text shows")
+        if declared := list(filter(self._key_of, declared)):
+            tables = [*model.info.tables, *declared]
+            model.info = replace(model.info, tables=tables, opaque="@reads", row_wise=False)
+        model.tables = list(dict.fromkeys(filter(None, map(self._key_of, model.info.tables))))
         if model.kind == "view" and model.key in model.tables:
             model.tables.remove(model.key)
             model.error = OndatraError(
