@@ -5,6 +5,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 
 from ondatra_sched.errors import OndatraError
+from ondatra_sched.pipeline.analysis.binding import confirm
 from ondatra_sched.pipeline.checks.gate import Gate
 from ondatra_sched.pipeline.feeds import apply_change, feeds_for
 from ondatra_sched.pipeline.incremental import engine
@@ -79,6 +80,9 @@ class Executor:
             except NotIncremental as fallback:
                 reason = self._plan.reason._replace(fallback=fallback)
                 self._plan = replace(self._plan, action=REBUILD, reason=reason)
+        if target.kind == "table" and not (target.is_fed or target.scans):
+            inputs = self._plan.inputs
+            confirm(workspace.session, inputs.query(), workspace.catalog.database, inputs.tables)
         *short_cuts, plain = feeds_for(workspace, self._plan)
         for feed in short_cuts:
             with suppress(NotIncremental), engine.falling_back(workspace):

@@ -17,6 +17,8 @@ class Cause(Enum):
     CODE = "its code changed"
     DEFINITION = "{} changed"
     DATE = "the date changed"
+    CLOCK = "the hour, day or month that it uses changed"
+    COLLATION = "a collation of its inputs changed"
     SETTINGS = "a setting in config/ changed"
     ZONE = "the time zone changed"
     ENGINE = "ondatra-sched or DuckDB was upgraded"

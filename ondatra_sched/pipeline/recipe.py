@@ -1,9 +1,10 @@
-"""A table's recipe: all that its rows depend on, besides tables and sources."""
+"""Works out a table's recipe: all that its rows depend on, besides tables and sources."""
 
 from collections.abc import Mapping
 
 from ondatra_sched import __version__
 from ondatra_sched.digest import digest
+from ondatra_sched.pipeline.analysis.binding import collations
 from ondatra_sched.pipeline.reasons import Cause, Reason
 from ondatra_sched.pipeline.targets import Target
 from ondatra_sched.pipeline.workspace import Workspace
@@ -15,6 +16,8 @@ _CAUSES = {
     "kind": Cause.KIND,
     "sql": Cause.SQL,
     "date": Cause.DATE,
+    "clock": Cause.CLOCK,
+    "collation": Cause.COLLATION,
     "settings": Cause.SETTINGS,
     "zone": Cause.ZONE,
     "engine": Cause.ENGINE,
@@ -35,11 +38,25 @@ def recipe_of(workspace: Workspace, target: Target) -> dict[str, str]:
     return {
         "kind": "view" if target.is_view else "",
         **written,
-        "date": workspace.today() if info.daily else "",
+        "date": "",
+        **workspace.analyser.time_of(info),
         **session,
         "engine": f"{__version__} {workspace.catalog.engine}",
         "order": "kept" if target.keeps_order else "",
+        **_collations(workspace, target),
     }
+
+
+def _collations(workspace: Workspace, target: Target) -> dict[str, str]:
+    """A table's version leaves its collations out, though they change what its readers give."""
+    entries, models = workspace.catalog.entries, workspace.graph.models
+    found = [
+        (key, types)
+        for key in target.tables
+        if key in entries and ("COLLATE" in entries[key].ddl or (key in models and models[key].collated))
+        if (types := collations(workspace.session, entries[key].table))
+    ]
+    return {"collation": digest(found)} if found else {}
 
 
 def authored(recipe: Recipe) -> dict[str, str]:

@@ -6,12 +6,10 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ondatra_sched import __version__
-from ondatra_sched.digest import digest
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.pipeline.analysis.analyser import Analyser, Surroundings
-from ondatra_sched.pipeline.analysis.functions import reader_for
-from ondatra_sched.pipeline.analysis.query_info import QueryInfo, QueryInfoCache
+from ondatra_sched.pipeline.analysis.project import ProjectAnalyser
+from ondatra_sched.pipeline.analysis.query_info import QueryInfo
+from ondatra_sched.pipeline.models.directives import KINDS
 from ondatra_sched.pipeline.models.graph import Graph
 from ondatra_sched.pipeline.models.model import find_models, read_model
 from ondatra_sched.pipeline.state.change_log import ChangeLog
@@ -27,8 +25,8 @@ from ondatra_sched.runs.report import Observer
 from ondatra_sched.runs.snapshot import Watch, warehouse_left_as
 from ondatra_sched.sources.source import Context, Fetch
 from ondatra_sched.warehouse.catalog import Catalog
-from ondatra_sched.warehouse.config import apply_config, view_query
-from ondatra_sched.warehouse.opening import Warehouse, open_warehouse
+from ondatra_sched.warehouse.config import apply_config
+from ondatra_sched.warehouse.opening import ENGINE_SCHEMA, Warehouse, open_warehouse
 from ondatra_sched.warehouse.session import ENGINE_FILE
 
 # DuckDB takes expressions 1,000 deep, and each level is several of ours.
@@ -81,13 +79,12 @@ class Workspace:
         paths = find_files(layout, "config", (".sql",), watch.listing)
         for path in paths:
             watch.stamp(path)
-        self.config = apply_config(session, layout, environment, paths)
+        self.config = apply_config(session, layout, environment, paths, for_models=True)
         self.catalog = Catalog(session)
         self.store = Store(session, access, self.catalog.zone, environment)
         self.change_log = ChangeLog(session, self.catalog, self.store)
         has_written = self.config.may_write and access is not Access.READ
         self.is_suspect = has_written or session.found_as != visit.left_as
-        self._today = ""
         self.graph = self._read_models()
 
     def audit(self) -> None:
@@ -103,66 +100,27 @@ class Workspace:
         return self.store.get(key)
 
     def today(self) -> str:
-        """The date in the session's zone. Whatever asks for it has work again at midnight."""
-        if not self._today:
-            self._today, midnight = self.session.rows(
-                "SELECT current_date::VARCHAR, epoch((current_date + 1)::TIMESTAMP::TIMESTAMPTZ)"
-            )[0]
-            self.watch.expire(midnight)
-        return self._today
+        return self.analyser.time_of(QueryInfo(daily=True))["date"]
 
     def prepare_macros(self, info: QueryInfo) -> None:
-        self.config.create_waiting(self.session, {label.removeprefix("macro ") for label in info.uses})
+        self.analyser.create_definitions(info)
 
     def _read_models(self) -> Graph:
-        models = find_models(self.layout, self.watch)
-        catalog, config = self.catalog, self.config
-        views = {
-            key: entry.ddl for key, entry in catalog.entries.items() if entry.is_view and key not in models
-        }
-        variables = {
-            name.lower(): self.environment.masker.digest(value, kind)
-            for name, value, kind in (
-                self.session.rows("FROM duckdb_variables()") if config.variable_queries else ()
-            )
-        }
-
-        def foreign_view(path: list[str]) -> str | None:
-            key = catalog.resolve(path, models) if views else None
-            return view_query(views[key]) if key in views else None
-
-        surroundings = Surroundings(
-            config.definitions, variables, foreign_view, lambda path: bool(catalog.resolve(path, models))
-        )
-        analyser = Analyser(self.session, surroundings)
-        like_files = sorted(key for key in {*models, *catalog.entries} if reader_for(key))
-        context = digest(
-            __version__, catalog.engine, config.definitions, config.settings, variables, views, like_files
-        )
-        cache = QueryInfoCache(self.layout.state_file("queries"), context)
+        models, cache = find_models(self.layout, self.watch), self.layout.state_file("queries")
+        self.analyser = analyser = ProjectAnalyser(self.context, self.catalog, self.config, models, cache)
         if self.is_suspect:
-            cache.clear()  # another client may have stored a macro in the warehouse
-
-        def analyse(sql: str) -> QueryInfo:
-            key = digest(sql)
-            if not (info := cache.get(key)):
-                cache.put(key, info := analyser.analyse(sql))
-            return info
-
+            analyser.cache.clear()  # another client may have stored a macro in the warehouse
         for model in models.values():
             model.digest = self.environment.masker.digest
-            read_model(model, analyse, catalog.database)
-        for info in map(analyse, config.variable_queries):
-            if info.daily:
-                self.today()
-            if info.always or info.tables or info.reads:
-                self.watch.expire()
-        if config.may_write:
-            self.watch.expire()
+            read_model(model, analyser.analyse, self.catalog.database)
+        built = {key for key in self.catalog.entries if self.store.get(key).kind in KINDS}
+        retired = {key for key in built - models.keys() if not key.startswith(f"{ENGINE_SCHEMA}.")}
+        graph = Graph(models, self.catalog, retired)
+        graph.refuse_early(analyser.watch_config())
         if not self.is_dry:
             self.layout.make_state_dir()
-            cache.save()
-        return Graph(models, catalog)
+            analyser.cache.save()
+        return graph
 
 
 @contextmanager

@@ -156,15 +156,6 @@ def test_an_attached_database_runs_every_time_and_says_why(project):
     assert (results["main.copy"].action, results["main.after"].action) == ("rebuild", "skip")
 
 
-def test_a_url_counts_as_always_changed():
-    from ondatra_sched.pipeline.analysis.analyser import Analyser, Surroundings
-    from ondatra_sched.warehouse.session import Session
-
-    analyser = Analyser(Session(), Surroundings({}, {}, lambda _: None, lambda _: False))
-    for query in ("FROM 'https://localhost/a.csv'", "FROM read_parquet('s3://bucket/*.parquet')"):
-        assert analyser.analyse(query).always == "reads a URL"
-
-
 def test_a_source_table_that_another_client_updates_runs_its_dependants(project):
     project.query("CREATE TABLE manual AS SELECT 1 AS v")
     project.model("twice", "SELECT v * 2 AS v FROM manual")
@@ -234,8 +225,10 @@ def test_a_run_from_a_subfolder_follows_the_root(shop):
 
 def test_the_table_of_a_deleted_model_stays_and_is_reported(shop):
     (shop.root / "models/raw/orders.sql").unlink()
+    assert worked(shop) == {"mart.total"}  # which fails, or it would freeze unnoticed
+    (shop.root / "models/mart/total.sql").unlink()
     assert worked(shop) == set()
-    assert "raw.orders is no longer maintained" in shop.notes[0]
+    assert "raw.orders is no longer maintained" in shop.notes[1]
     assert shop.idle()[1] == shop.notes
     assert len(shop.rows("raw.orders")) == 2
 

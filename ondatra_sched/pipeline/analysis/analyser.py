@@ -59,8 +59,6 @@ class Analyser:
         info.edits = without_qualifiers(tree, code, walk.sites)
         info.edits += [(*place_of(code, ref, "")[:2], identifier(*path)) for ref, path in walk.qualified]
         info.clocks = sorted(set(info.clocks))
-        if info.clocks:
-            info.volatile, info.always = True, info.always or "uses now()"
         info.end = code[-1].end
         info.tree_hash = self.surroundings.digest(tree_hash) if depth else digest(tree_hash)
         info.sees_position = bool(words & {"file_row_number", "file_index", "rowid"})

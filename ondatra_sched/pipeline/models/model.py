@@ -69,7 +69,7 @@ def find_models(layout: Layout, watch: Watch) -> dict[str, Model]:
     return models
 
 
-def read_model(model: Model, analyse: Callable[[str], QueryInfo], database: str) -> None:
+def read_model(model: Model, analyse: Callable[..., QueryInfo], database: str) -> None:
     """`database` is the warehouse's name in SQL. The working directory is the root."""
     # With its database, or a temporary table from config/ could take its rows.
     model.table = identifier(database, model.schema, model.table_name)
@@ -88,6 +88,8 @@ def read_model(model: Model, analyse: Callable[[str], QueryInfo], database: str)
             comments = model.info.comments
         model.directives = parse_directives(comments, model.path)
         _check_directives(model)
+        if model.kind == "view":
+            model.info = analyse(model.text, model.schema)
         _read_checks(model, analyse)
     except SqlSyntaxError as error:
         model.error = OndatraError(f"{model.path}:{error.line}: {error.message}", error.hint)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from ondatra_sched.digest import digest
 from ondatra_sched.pipeline.state.store import CHANGED, DROPPED, FOREIGN, OUTDATED, UNBUILT, State, Store
 from ondatra_sched.warehouse.catalog import Catalog
+from ondatra_sched.warehouse.fingerprint import was_taken_without_tags
 from ondatra_sched.warehouse.session import Session
 from ondatra_sched.warehouse.write_result import measure
 
@@ -25,6 +26,10 @@ def audit(session: Session, catalog: Catalog, store: Store) -> None:
                 store.save(key, replace(state, damage=CHANGED, version=digest(entry.ddl)))
         else:
             found = measure(session, entry.table)
+            if found != state.held and was_taken_without_tags(
+                session, entry.table, found.columns, state.held.fingerprint
+            ):
+                store.save(key, state := replace(state, digest=found.fingerprint.digest))
             was_gone = state.damage in (DROPPED, OUTDATED)
             if was_gone and state.has_cursor and found != state.held:
                 store.save(key, replace(state, damage=OUTDATED))
