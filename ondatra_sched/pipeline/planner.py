@@ -1,6 +1,6 @@
 """Turns a model, its stored state and its inputs' versions into plans. It writes nothing."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -29,12 +29,8 @@ LARGEST_COPY_BYTES = 64 * 1024 * 1024
 
 
 class Planner:
-    """`reset` has the keys of the models that start afresh."""
-
-    def __init__(self, workspace: Workspace, full: bool = False, reset: Collection[str] = ()) -> None:
+    def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._full = full
-        self._reset = reset
         self._reasons: dict[str, Reason] = {}  # of the engine's own tables that have had work
 
     def targets(self, model: Model) -> list[Target]:
@@ -45,10 +41,15 @@ class Planner:
         query.copies = {scan: copy_target(scan, model) for scan in query.scans if self._copies(query, scan)}
         return [*query.copies.values(), query, *([fed_target(model)] if model.kind in HISTORY_KINDS else [])]
 
-    def fetches(self, model: Model) -> list[Fetch]:
-        """Return the fetches that have to run before the model can be planned."""
+    def fetches(self, model: Model, is_early: bool) -> list[Fetch]:
+        """Return the fetches that have to run before the model can be planned.
+
+        If it `is_early`, it is only those of other databases, whose rows no model of ours makes.
+        """
         waiting = []
         for target in outside_targets(model):
+            if is_early and not any(class_of(scan).must_be_copied for scan in target.scans):
+                continue
             before, _, cause = self._states(target)
             with Inputs(self._workspace, target, before, bool(cause)) as inputs:
                 waiting += [fetch for fetch in inputs.fetches if not fetch.is_done]
@@ -72,14 +73,17 @@ class Planner:
 
     def has_use_for_change(self, key: str) -> bool:
         """Tell whether a dependant could apply what a rebuild changed. Finding that out takes time."""
-        return not self._full and any(
-            model.kind in HISTORY_KINDS or not engine.why_not(self._workspace, query_target(model))
+        workspace = self._workspace
+        is_pushed = key in workspace.graph.models and bool(workspace.graph.models[key].directives.pushes)
+        readers = (
+            model.kind in HISTORY_KINDS or not engine.why_not(workspace, query_target(model))
             for model in self._readers.get(key, ())
         )
+        return not workspace.is_full and (is_pushed or any(readers))
 
     def protect(self, model: Model) -> None:
         """Refuse to discard rows that cannot be made again."""
-        if model.key in self._reset:
+        if model.key in self._workspace.reset:
             return
         state = self._workspace.store.get(model.key)
         afresh = f"To start it afresh, run `ondatrasql run --reset {model.name}`."
@@ -133,7 +137,7 @@ class Planner:
     def _states(self, target: Target) -> tuple[State, State, Reason | None]:
         """Return the state to go on from, the next one, and any reason to write whatever the inputs say."""
         workspace, model = self._workspace, target.model
-        before, is_reset = workspace.store.get(target.key), model.key in self._reset
+        before, is_reset = workspace.store.get(target.key), model.key in self._workspace.reset
         if target.is_fed and (is_reset or before.kind in (UNBUILT, "view") or before.damage == DROPPED):
             damage, before = before.damage, State()
             cause = Reason(Cause.DAMAGED, damage) if damage else Reason(Cause.FIRST_BUILD)
@@ -142,7 +146,7 @@ class Planner:
         after = self._next_state(target, before)
         if before.kind == UNBUILT:
             return before, after, Reason(Cause.FIRST_BUILD)
-        if is_reset or (self._full and not target.keeps_history):
+        if is_reset or (self._workspace.is_full and not target.keeps_history):
             return (
                 replace(before, sources={}),
                 after,

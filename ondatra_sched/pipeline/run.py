@@ -66,20 +66,21 @@ class _Run:
     def round(self, workspace: Workspace) -> list[Fetch]:
         """Give every model that can have it its turn. Return the fetches that the others wait for."""
         graph, request, observer = workspace.graph, self._request, self.visit.observer
-        reset = {graph.find(name).key for name in request.reset}
-        chosen = graph.select([*request.select, *request.reset]) if request.select else graph.models
+        workspace.is_full = request.full
+        workspace.reset = {graph.find(name).key for name in request.reset}
+        workspace.adopted = {graph.find(name).key for name in request.adopt}
+        chosen = graph.select(request.select, request.exclude) | workspace.reset | workspace.adopted
         waiting = {key: m for key, m in graph.models.items() if key in chosen and key not in self._outcomes}
         if not self._models:
             observer.planned([model.name for model in waiting.values()])
         self._models = list(graph.models.values())
         workspace.audit()
-        updater = Updater(workspace, Planner(workspace, request.full, reset), self._progress)
+        updater = Updater(workspace, Planner(workspace), self._progress)
 
         def fetches_of(model: Model) -> list[Fetch]:
             # What it fetches may be made from a model's rows, or be that model's export.
             first = set(model.needs) - {*model.check_tables, *([] if model.is_python else model.tables)}
-            is_early = not first.isdisjoint(waiting)
-            return [] if workspace.is_dry or is_early else updater.fetches(model)
+            return [] if workspace.is_dry else updater.fetches(model, is_early=not first.isdisjoint(waiting))
 
         # All at once where they can be, so that the tables of one database are from one moment.
         if fetches := [fetch for model in waiting.values() for fetch in fetches_of(model)]:

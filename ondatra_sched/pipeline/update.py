@@ -43,12 +43,12 @@ class Updater:
         self._notes: list[str] = []
         self._has_begun = False
 
-    def fetches(self, model: Model) -> list[Fetch]:
+    def fetches(self, model: Model, is_early: bool = False) -> list[Fetch]:
         """Return what the model waits for. If it cannot run, its turn will say why."""
         with suppress(OndatraError, OSError, NotReady):
             if not (model.error or self._blame(model)):
                 self._planner.protect(model)
-                return self._planner.fetches(model)
+                return self._planner.fetches(model, is_early)
         return []
 
     def update(self, model: Model) -> Outcome:

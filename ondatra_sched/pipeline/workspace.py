@@ -75,6 +75,9 @@ class Workspace:
             self.is_dry,
             visit.fetches,
         )
+        self.is_full = False  # all that can be rebuilt is to be
+        self.reset: set[str] = set()  # the keys of the models that start afresh
+        self.adopted: set[str] = set()  # and of those that take over tables which they did not build
         self.foreseen: set[str] = set()  # the keys of the tables that a dry run would have written
         paths = find_files(layout, "config", (".sql",), watch.listing)
         for path in paths:
