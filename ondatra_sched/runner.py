@@ -3,7 +3,6 @@
 On the idle path: whatever only real work needs is imported once there is some.
 """
 
-import sys
 import time
 
 from ondatra_sched import TYPE_CHECKING
@@ -14,7 +13,7 @@ from ondatra_sched.project.settings import PIPELINE, Settings, load_settings
 from ondatra_sched.project.settings_cache import idle_settings
 from ondatra_sched.runs.history.recording import Recording
 from ondatra_sched.runs.history.writer import HistoryWriter
-from ondatra_sched.runs.lock import Lock, running_lock, warehouse_lock
+from ondatra_sched.runs.lock import Lock, job_lock, running_lock, warehouse_lock
 from ondatra_sched.runs.outcome import FAILED, MANUAL, Outcome, Start
 from ondatra_sched.runs.queue import reading_turn, wait_for
 from ondatra_sched.runs.sink import Sink
@@ -63,7 +62,6 @@ class Runner:
         self.job = job
         self.request = request  # None for a plain run of everything
         self.exit_now = exit_now
-        self._sink = sink
         self.is_dry = bool(request and request.dry_run)
         self.transcript = Transcript(layout, job, sink, by_os=self.by_os, logged=not self.is_dry)
         self.history = HistoryWriter(layout, self.transcript.note)
@@ -126,7 +124,9 @@ class Runner:
         from ondatra_sched.jobs.connections import turn_of
 
         settings = self.settings()
-        return turn_of(settings, settings.job(self.job))
+        job = settings.job(self.job)
+        # A program may well run ondatrasql itself, so it does not hold the warehouse.
+        return job_lock(self.layout, self.job, "turn") if job.command else turn_of(settings, job)
 
     def _open(self) -> Recording:
         self.start = self.new_start()
@@ -157,10 +157,6 @@ class Runner:
         from ondatra_sched.warehouse.interrupting import interrupt_queries
 
         def abandon(outcome: Outcome) -> None:
-            # A stuck source's output is taken until the very moment that a fresh process replaces this one.
-            sys.addaudithook(
-                lambda event, _: self._sink.restore_descriptors() if event == "os.exec" else None
-            )
             try:
                 self.ended_by_force(self._close(recording, outcome))
             finally:
@@ -170,8 +166,6 @@ class Runner:
         settings = self.settings()
         Environment(self.layout, strict=False)  # so that the secrets are known before anything is printed
         self.alert_pending = True
-        if self.exit_now:
-            self._sink.leave_descriptors()
         supervisor = Supervisor(
             self.transcript,
             self.timeout(settings),
@@ -191,10 +185,9 @@ class Runner:
 
     def _work(self, settings: Settings) -> Outcome:
         if self.job != PIPELINE:
-            from ondatra_sched.jobs.run import dry_run_job, run_job
+            from ondatra_sched.jobs.run import run_job
 
-            do = dry_run_job if self.is_dry else run_job
-            return do(settings, settings.job(self.job), self.transcript)
+            return run_job(settings, settings.job(self.job), self.transcript, dry_run=self.is_dry)
         from ondatra_sched.pipeline.request import Request
         from ondatra_sched.pipeline.run import run_pipeline
 

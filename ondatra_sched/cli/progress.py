@@ -1,5 +1,6 @@
-"""Progress on a terminal. On the idle path: rich is loaded only once work has proved long."""
+"""Shows a run on a terminal. On the idle path: rich is loaded only once work has proved long."""
 
+import os
 import sys
 import time
 from _thread import allocate_lock
@@ -14,14 +15,32 @@ if TYPE_CHECKING:
 
 _QUIET_SECONDS = 0.5
 _FRAME_SECONDS = 0.1
+_HANGING_INDENT = " " * 6
 
 
 def screen_sink() -> Sink:
     return ProgressSink() if sys.stdout.isatty() else PlainSink()
 
 
+def _wrapped(text: str, stream: "TextIO | None") -> str:
+    """Break long lines between words, where the terminal would break them in mid-word."""
+    try:
+        width = os.get_terminal_size(stream.fileno()).columns if stream else 0
+    except (OSError, ValueError):  # stderr may be a file
+        return text
+    lines = text.split("\n")
+    if width <= len(_HANGING_INDENT) or all(len(line) <= width for line in lines):
+        return text
+    from textwrap import TextWrapper
+
+    wrapper = TextWrapper(width, "", _HANGING_INDENT, break_long_words=False, break_on_hyphens=False)
+    return "\n".join(wrapper.fill(line) if len(line) > width else line for line in lines)
+
+
 class ProgressSink(PlainSink):
     """Keeps one line below the report, which it erases before anything else is written."""
+
+    folds_skips = True
 
     def __init__(self) -> None:
         super().__init__()
@@ -44,7 +63,7 @@ class ProgressSink(PlainSink):
     def _write(self, text: str, stream: "TextIO | None") -> None:
         with self._screen:
             self._erase()
-            super()._write(text, stream)
+            super()._write(_wrapped(text, stream), stream)
 
     def _animate(self) -> None:
         time.sleep(_QUIET_SECONDS)

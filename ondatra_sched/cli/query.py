@@ -1,4 +1,4 @@
-"""An ad hoc query: on the warehouse, read-only, with the history beside it as tables."""
+"""Runs an ad hoc query on the warehouse, read-only, with the history beside it as tables."""
 
 import os
 import re
@@ -28,7 +28,7 @@ _NO_WAREHOUSE = ""
 def ask(
     layout: Layout, sql: str, answer: Callable[[Session, str], Answer], note: Callable[[str], None]
 ) -> Answer:
-    """`answer` is given the session and the last statement as a query."""
+    """Return what `answer` makes of the session, and of the last statement as a query."""
     if re.search("[\ud800-\udfff]", sql):
         raise OndatraError("The query is not UTF-8 text.", "Check the terminal's encoding.", WRONG_USAGE)
     environment = Environment(layout, strict=False)
@@ -48,7 +48,7 @@ def ask(
         return answer(session, last_query(session, sql))
 
     def answer_on(database: str) -> Answer:
-        """With no such file, from the history alone."""
+        """Query the warehouse or, if there is no such file, the history alone."""
         exists = os.path.exists(database)
         try:
             with (

@@ -1,4 +1,4 @@
-"""Jobs on a DuckDB file: the warehouse, or another."""
+"""Runs a job on a DuckDB file: the warehouse, or another."""
 
 import csv
 import json
@@ -8,7 +8,6 @@ from contextlib import chdir, contextmanager, nullcontext
 from functools import cache
 from itertools import islice, pairwise
 
-from ondatra_sched.errors import OndatraError
 from ondatra_sched.jobs.script import NO_TRANSACTION_HINT, SHOWN_ROWS, Result, Statement, StatementError
 from ondatra_sched.project.environment import Environment
 from ondatra_sched.project.settings import Settings
@@ -27,7 +26,7 @@ class Duck:
         self._path = path
         self._is_warehouse = path == settings.database
         self._environment = environment
-        self.shown = settings.layout.relative(path)
+        self._timezone = settings.timezone
 
     def split(self, sql: str) -> list[Statement]:
         data = sql.encode()
@@ -46,14 +45,6 @@ class Duck:
             with _blaming(statement):
                 check_syntax(_parser(), statement.text)
 
-    def test(self, note: Callable[[str], None]) -> str:
-        if not os.path.isfile(self._path):
-            raise OndatraError(
-                f"{self.shown} is not there.", "Check the path; a job's first run would create it."
-            )
-        with open_warehouse(self._path, write=False, note=note) as session:
-            return f"DuckDB {session.value('SELECT version()')}"
-
     @contextmanager
     def opened(self, note: Callable[[str], None], *, transaction: bool) -> Iterator[None]:
         may_write = os.access(self._path, os.W_OK) or not os.path.exists(self._path)
@@ -61,6 +52,8 @@ class Duck:
             chdir(self._layout.root),
             open_warehouse(self._path, write=may_write, note=note) as self._session,
         ):
+            if self._timezone:
+                self._session.run(f"SET TimeZone = {literal(self._timezone)}")
             if self._is_warehouse and os.path.isdir("config"):
                 from ondatra_sched.warehouse.config import apply_config
 
@@ -72,10 +65,7 @@ class Duck:
         parameters = {str(number): args[number - 1] for number in statement.parameters}
         with _blaming(statement, exact=not output):
             if output:
-                from ondatra_sched.warehouse.export import export
-
-                rows = export(self._session, as_query(self._session, statement.text, parameters), output)
-                return Result(rows, *_first_rows_in(output))
+                return self._save(as_query(self._session, statement.text, parameters), output)
             batches = stream(self._session, statement.text, parameters)
             (columns,), first = next(batches), next(batches, [])
             rows = len(first) + sum(map(len, batches))
@@ -83,10 +73,19 @@ class Duck:
             return Result(rows, columns, first[:SHOWN_ROWS])
         return Result(first[0][0] if first and columns == ("Count",) else None)
 
+    def _save(self, query: str, path: str) -> Result:
+        from ondatra_sched.warehouse.export import export
+
+        if not path.lower().endswith(".xlsx"):
+            return Result(export(self._session, query, path), *_first_rows_in(path))
+        # A workbook is slow to read back, and never so large that a copy of its rows would not fit.
+        query = f"FROM {self._session.scratch(query)[0]}"
+        return Result(export(self._session, query, path), *_first_rows_of(self._session, query))
+
 
 @cache
 def _parser() -> Session:
-    """One for all the jobs of a sync, since opening it takes longer than checking a hundred."""
+    """Return one session for all jobs, since opening it takes longer than checking a hundred."""
     return Session()
 
 
@@ -111,19 +110,23 @@ def _blaming(statement: Statement, *, exact: bool = True) -> Iterator[None]:
         raise StatementError(error.message, statement.line + within - 1, hint) from None
 
 
+def _first_rows_of(session: Session, query: str) -> tuple[Sequence[str], Sequence[Sequence[object]]]:
+    batches = stream(session, f"SELECT COLUMNS(*)::VARCHAR FROM ({query} LIMIT {SHOWN_ROWS})")
+    return next(batches)[0], next(batches, [])
+
+
 def _first_rows_in(path: str) -> tuple[Sequence[str], Sequence[Sequence[object]]]:
-    """From the saved file, since running the query twice could give other rows. A failure shows none."""
+    """Read them from the file, since a second run of the query could give others. A failure gives none."""
     try:
         if path.lower().endswith(".csv"):
             with open(path, encoding="utf-8", newline="") as file:
                 columns, *rows = islice(csv.reader(file), SHOWN_ROWS + 1)
             return columns, rows
-        if path.lower().endswith(".json"):
-            with open(path, encoding="utf-8") as file:  # an array, with an object on each line
+        if path.lower().endswith((".json", ".jsonl", ".ndjson")):
+            with open(path, encoding="utf-8") as file:  # an object on each line, in an array too
                 lines = [line.strip(" \t\n,") for line in islice(file, SHOWN_ROWS + 1)]
             records = [json.loads(line, parse_float=str) for line in lines if line.startswith("{")]
-            return list(records[0]) if records else (), [list(record.values()) for record in records]
-        batches = stream(_parser(), f"FROM read_parquet({literal(path)}) LIMIT {SHOWN_ROWS}")
-        return next(batches)[0], next(batches, [])
+            return list(records[0]) if records else (), [list(row.values()) for row in records[:SHOWN_ROWS]]
+        return _first_rows_of(_parser(), f"FROM read_parquet({literal(path)})")
     except (csv.Error, ValueError, QueryError):
         return (), ()

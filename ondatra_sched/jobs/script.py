@@ -1,4 +1,4 @@
-"""A job's SQL as statements, and what can be said of them without a database."""
+"""Holds a job's SQL as statements, and checks what needs no database."""
 
 import os
 from collections.abc import Sequence
@@ -8,10 +8,13 @@ from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.layout import SETTINGS_FILE
 from ondatra_sched.project.settings import Job, Settings
 from ondatra_sched.project.text import read_text
+from ondatra_sched.runs.outcome import shortened
 
-SHOWN_ROWS = 5
+SHOWN_ROWS = 10
 NO_TRANSACTION_HINT = "Set transaction = false for the job."
 
+_WIDEST_CELL = 40
+_MOST_COLUMNS = 20
 _QUERIES = {"SELECT", "FROM", "VALUES", "TABLE", "(", "PIVOT", "UNPIVOT", "FETCH", "EXECUTE"}
 _REPORTS = {"SHOW", "DESCRIBE", "SUMMARIZE", "EXPLAIN", "CALL", "PRAGMA"}
 _CHANGES = {"INSERT", "UPDATE", "DELETE", "MERGE"}
@@ -40,7 +43,7 @@ class Statement(NamedTuple):
         return self.verb in _BEGINS | _ENDS and "TO" not in self.words
 
     def leaves_begun(self, was_begun: bool) -> bool:
-        """Whether a transaction of the script's own is open after it."""
+        """Tell whether a transaction of the script's own is open after it."""
         if not self.controls_transaction:
             return was_begun
         return self.verb in _BEGINS or self.words[-2:] == ("AND", "CHAIN")
@@ -50,6 +53,19 @@ class Result(NamedTuple):
     rows: int | None  # given or changed; None where that means nothing
     columns: Sequence[str] = ()
     first_rows: Sequence[Sequence[object]] = ()
+
+    def table(self, most_rows: int) -> list[str]:
+        """Return the header and the first rows, as aligned lines."""
+        if not self.first_rows:
+            return []
+
+        def cell(value: object) -> str:
+            return shortened("NULL" if value is None else str(value).replace("\n", "\\n"), _WIDEST_CELL)
+
+        rows = [list(map(cell, row[:_MOST_COLUMNS])) for row in (self.columns, *self.first_rows[:most_rows])]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        return lines + ["..."] * ((self.rows or 0) >= len(rows))
 
 
 class StatementError(OndatraError):
@@ -94,8 +110,9 @@ class Script:
                 begun = statement if statement.leaves_begun(True) else None
         if begun:
             raise StatementError("this transaction is never committed.", begun.line, "End it with COMMIT.")
-        if job.output and not any(statement.gives_rows for statement in statements):
+        if (job.output or job.send) and not any(statement.gives_rows for statement in statements):
+            key, what = ("output", "an output") if job.output else ("send", "a send")
             raise OndatraError(
-                f"{job.where('output')}: job {job.name} has an output, but no statement that gives rows.",
+                f"{job.where(key)}: job {job.name} has {what}, but no statement that gives rows.",
                 "Add a SELECT, or a RETURNING clause.",
             )

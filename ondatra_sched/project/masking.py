@@ -37,7 +37,7 @@ class Masker:
         """Return `digest(*values)`, keyed if they hold a value that was filled in."""
         text = ascii(values)
         is_private = any(ascii(spelling)[1:-1] in text or spelling in text for spelling in self._names())
-        return self._keyed(text) if is_private else digest(*values)
+        return self.keyed(text) if is_private else digest(*values)
 
     def mask(self, data: Any) -> Any:
         """Return JSON data with a mark in place of each secret that was filled in, in its keys too."""
@@ -53,7 +53,7 @@ class Masker:
         pattern = re.compile(
             "|".join([*map(re.escape, sorted(names, key=len, reverse=True)), r"\\u....|\\."])
         )
-        marks = {spelling: f"${{{name}:{self._keyed(spelling)}}}" for spelling, name in names.items()}
+        marks = {spelling: f"${{{name}:{self.keyed(spelling)}}}" for spelling, name in names.items()}
 
         def mask_string(string: re.Match[str]) -> str:
             return '"' + pattern.sub(lambda found: marks.get(found[0], found[0]), string[0][1:-1]) + '"'
@@ -68,7 +68,7 @@ class Masker:
             written = (
                 json.dumps(spelling)[1:-1] for spelling in spellings(self._environment.get(name) or "")
             )
-            spelling = next((spelling for spelling in written if self._keyed(spelling) == tag), None)
+            spelling = next((spelling for spelling in written if self.keyed(spelling) == tag), None)
             if spelling is None:
                 return None
             text = text.replace(f"${{{name}:{tag}}}", spelling)
@@ -84,7 +84,8 @@ class Masker:
             for spelling in spellings(value)
         }
 
-    def _keyed(self, text: str) -> str:
+    def keyed(self, text: str) -> str:
+        """Return a digest from which the text cannot be guessed without the key."""
         return blake2b(text.encode(), digest_size=12, key=self._key).hexdigest()
 
     @cached_property

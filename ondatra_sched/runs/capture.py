@@ -1,11 +1,9 @@
 """Takes what users' code prints, a line at a time, so that a secret written in pieces is seen whole."""
 
 import io
-import os
-import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, redirect_stderr, redirect_stdout
-from typing import Any, TextIO
+from contextlib import closing, contextmanager, redirect_stderr, redirect_stdout
+from typing import Any
 
 Hear = Callable[[str], None]
 
@@ -50,32 +48,3 @@ def hearing_prints(hear: Hear) -> Iterator[None]:
         stream = io.TextIOWrapper(lines, "utf-8", "backslashreplace", newline="\n", write_through=True)
         with redirect_stdout(stream), redirect_stderr(stream):
             yield
-
-
-@contextmanager
-def printing_without_secrets(redact: Callable[[str], str]) -> Iterator[None]:
-    """What this process and its children print goes to whoever hears prints already, or else to stderr."""
-    from ondatra_sched.runs.descriptors import hearing_descriptors
-
-    with ExitStack() as stack:
-        if isinstance(listener := getattr(sys.stderr, "buffer", None), _Lines):
-            from_python = from_others = listener.hear
-        else:
-            from_python, from_others = _writer(sys.stderr), _writer(stack.enter_context(_own_stderr()))
-        others = stack.enter_context(closing(_Lines(lambda line: from_others(redact(line)))))
-        stack.enter_context(hearing_descriptors(others.write))
-        stack.enter_context(hearing_prints(lambda line: from_python(redact(line))))
-        yield
-
-
-def _writer(stream: TextIO | None) -> Hear:
-    def write(line: str) -> None:
-        if stream:
-            print(line, file=stream, flush=True)
-
-    return write
-
-
-def _own_stderr() -> TextIO:
-    """`sys.stderr` may be any object, and may lead back to the descriptor that is being heard."""
-    return open(os.dup(2) if sys.__stderr__ else os.devnull, "w", errors="backslashreplace")

@@ -1,4 +1,4 @@
-"""Locks that the OS drops when their holder dies, however it dies. On the idle path."""
+"""Takes locks that the OS drops when their holder dies, however it dies. On the idle path."""
 
 import os
 import sys
@@ -47,7 +47,7 @@ class Lock:
         self.release()
 
     def was_ever_taken(self) -> bool:
-        """A command that changes nothing need not create the file: nobody holds what is not there."""
+        """Tell whether its file exists. If not, a command that changes nothing need not create it."""
         return os.path.exists(self._path)
 
     def is_held_by_another(self) -> bool:
@@ -74,12 +74,12 @@ class Lock:
             raise OndatraError(f"Cannot lock {self._path}: {error.strerror}.", hint) from error
         return True
 
-    def acquire(self, patience: float = float("inf")) -> bool:
-        """False if it is still held by another after `patience` seconds."""
+    def acquire(self, timeout: float = float("inf")) -> bool:
+        """Wait for it. Return False if another still holds it after `timeout` seconds."""
         began = time.monotonic()
         while not self.try_acquire():
             waited = time.monotonic() - began
-            if waited >= patience:
+            if waited >= timeout:
                 return False
             time.sleep(min(0.005 + waited / 10, 0.1))
         return True
@@ -100,7 +100,7 @@ class Lock:
 
 
 def warehouse_lock(layout: Layout, *, shared: bool = False) -> Lock:
-    """Whoever opens the warehouse holds this; readers may share it."""
+    """Return the lock that whoever opens the warehouse holds. Readers may share it."""
     return Lock(layout, "warehouse", shared=shared)
 
 
@@ -109,7 +109,7 @@ def job_lock(layout: Layout, job: str, purpose: str, *, shared: bool = False) ->
 
 
 def running_lock(layout: Layout, job: str, *, shared: bool = False) -> Lock:
-    """Held for as long as the history says `running`, which tells a live run from a killed one."""
+    """Return the lock that a run holds while the history says `running`. A killed run has lost it."""
     return job_lock(layout, job, "running", shared=shared)
 
 

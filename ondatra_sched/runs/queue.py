@@ -1,4 +1,4 @@
-"""Waiting for one's turn, and the queue of runs that the OS starts. On the idle path."""
+"""Waits for locks, and queues the runs that the OS starts. On the idle path."""
 
 from ondatra_sched import TYPE_CHECKING
 from ondatra_sched.errors import OndatraError
@@ -12,13 +12,13 @@ if TYPE_CHECKING:
 _UNANNOUNCED_SECONDS = 0.05  # long enough for an idle tick to pass
 
 
-def wait_for(lock: Lock, note: "Callable[[str], None]", patience: float = float("inf")) -> None:
+def wait_for(lock: Lock, note: "Callable[[str], None]", timeout: float = float("inf")) -> None:
     if lock.acquire(_UNANNOUNCED_SECONDS):
         return
     note("waiting for another run to finish (it holds the lock)")
-    if not lock.acquire(patience):
+    if not lock.acquire(timeout):
         raise OndatraError(
-            f"Another run has held the lock for more than {duration(patience)}.",
+            f"Another run has held the lock for more than {duration(timeout)}.",
             "See `ondatrasql history`, and stop that run.",
         )
 
@@ -32,7 +32,7 @@ def reading_turn(layout: Layout, note: "Callable[[str], None]") -> Lock:
 
 
 def has_tick(layout: Layout, job: str) -> bool:
-    """Whether the OS has started a process for the job, which may still be waiting for its turn."""
+    """Tell whether the OS has started a process for the job, which may still be waiting."""
     return job_lock(layout, job, "serving", shared=True).is_held_by_another()
 
 
@@ -54,7 +54,7 @@ class Queue:
         self._serving.release()
 
     def join(self) -> bool:
-        """False if another waits already. It has read nothing yet, so it will see every change so far."""
+        """Return False if another waits already. It has read nothing yet, so it will see every change."""
         if not self._waiting.try_acquire():
             return False
         self.had_to_wait = not self._serving.try_acquire() or is_running(self._layout, self._job)
@@ -62,5 +62,5 @@ class Queue:
         return True
 
     def leave_waiting_room(self) -> None:
-        """Call it before reading any input."""
+        """Let the next process wait in line. Call it before reading any input."""
         self._waiting.release()

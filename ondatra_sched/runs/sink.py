@@ -1,7 +1,5 @@
-"""Where a run's lines go, beside its log. On the idle path."""
+"""Shows a run's lines on the screen. On the idle path."""
 
-import io
-import os
 import sys
 
 from ondatra_sched import TYPE_CHECKING
@@ -15,34 +13,29 @@ if TYPE_CHECKING:
 class Sink:
     """This one shows nothing. The text that it is given is safe for a terminal."""
 
+    folds_skips = False  # whether it wants one line for all the skipped models of a large project
+
     def line(self, text: str) -> None:
-        """The run's report."""
+        """Show a line of the run's report."""
 
     def note(self, text: str) -> None:
-        """What is said along the way."""
+        """Show what is said along the way."""
 
     def error(self, text: str) -> None:
-        """Why the run stopped."""
+        """Show why the run stopped."""
 
     def busy(self, activity: str) -> None:
-        """What is being done now; empty once nothing is."""
-
-    def leave_descriptors(self) -> None:
-        """From now on it writes to copies of the descriptors 1 and 2, which a source's output takes over."""
-
-    def restore_descriptors(self) -> None:
-        """Points 1 and 2 back at where it writes."""
+        """Show what is being done now, which is empty once nothing is."""
 
 
 class PlainSink(Sink):
-    """The report on stdout and the rest on stderr, as they are when it is made."""
+    """Writes the report to stdout and the rest to stderr, as they are when it is made."""
 
     def __init__(self, *, report: bool = True, notes: bool = True, with_times: bool = False) -> None:
         self._stdout = sys.stdout if report else None
         self._shows_notes = notes
         self._stderr = sys.stderr
         self._with_times = with_times
-        self._copies: dict[int, int] = {}
 
     def line(self, text: str) -> None:
         self._write(text, self._stdout)
@@ -52,19 +45,6 @@ class PlainSink(Sink):
 
     def error(self, text: str) -> None:
         self._write(text, self._stderr)
-
-    def leave_descriptors(self) -> None:
-        if not self._copies:
-            self._stdout, self._stderr = self._stdout and self._copy(self._stdout), self._copy(self._stderr)
-
-    def restore_descriptors(self) -> None:
-        for number, copy in self._copies.items():
-            os.dup2(copy, number)
-
-    def _copy(self, stream: "TextIO") -> "TextIO":
-        copy = self._copies[stream.fileno()] = os.dup(stream.fileno())
-        unbuffered = open(copy, "wb", 0, closefd=False)  # noqa: SIM115
-        return io.TextIOWrapper(unbuffered, stream.encoding, stream.errors)
 
     def _write(self, text: str, stream: "TextIO | None") -> None:
         try:

@@ -57,8 +57,6 @@ class Stopper:
             nowhere = self._undo.enter_context(open(os.devnull, "w"))
             faulthandler.dump_traceback_later(self._timeout + _LAST_RESORT_SECONDS, file=nowhere, exit=True)
             self._undo.callback(faulthandler.cancel_dump_traceback_later)
-        if sys.platform != "win32":
-            os.register_at_fork(after_in_child=self._leave_child_alone)
         self._watchdog = threading.Thread(target=self._watch, daemon=True)
         self._watchdog.start()
         return self
@@ -80,19 +78,9 @@ class Stopper:
             self._armed = False
             self._work_ended.set()
 
-    def _leave_child_alone(self) -> None:
-        """A source's pool of workers ends them with SIGTERM, which is not meant for the run."""
-        if not self._work_ended.is_set():
-            signal.set_wakeup_fd(-1)
-            for number in _SIGNALS:
-                if signal.getsignal(number) == self._on_signal:
-                    signal.signal(number, signal.SIG_DFL)
-
     def _on_signal(self, number: int, _frame: object) -> None:
         self._handled = True
         self._blame(number)
-        with suppress(OSError):
-            self._bell.send(bytes([number]))  # a source's event loop may have taken the wake-up socket
         if self._armed:
             self._hurry()
             raise KeyboardInterrupt

@@ -1,4 +1,4 @@
-"""Makes an outcome of a run's work, however that work ends."""
+"""Turns a run's work into an outcome, however that work ends."""
 
 from collections.abc import Callable
 from contextlib import ExitStack

@@ -1,5 +1,7 @@
 """Turns what a run reports into lines, for its log and its sink. On the idle path."""
 
+from _thread import RLock
+
 from ondatra_sched.project.layout import Layout
 from ondatra_sched.project.secrets import secrets_of
 from ondatra_sched.runs import report
@@ -10,6 +12,7 @@ from ondatra_sched.runs.report import ModelResult, Observer
 from ondatra_sched.runs.sink import Sink
 
 _WIDEST_NAME = 40
+_MOST_UNFOLDED = 20  # models
 
 
 class Transcript(Observer):
@@ -26,7 +29,9 @@ class Transcript(Observer):
         self._logged = logged
         self._heading = ""
         self._held: list[str] | None = None
-        self._skips: list[str] = []  # written together, since a write for each of many models is slow
+        self._skips: list[ModelResult] = []  # written together, since a write for each is slow
+        self._folded: list[ModelResult] = []
+        self._lock = RLock()  # sources print from several threads
         self._planned = self._width = 0
 
     def open(self, start: Start) -> None:
@@ -48,15 +53,18 @@ class Transcript(Observer):
     def finished(self, result: ModelResult) -> None:
         self.results.append(result)
         if result.action == report.SKIP:
-            self._skips.append(self._describe(result))
+            with self._lock:
+                self._skips.append(result)
         else:
             self._show_work(self._describe(result))
 
     def idle(self, results: "list[ModelResult]", notes: "list[str]") -> None:
-        """All of an idle run at once. Its notes were logged by the run that first made them."""
+        """Report an idle run all at once. Its notes were logged by the run that first made them."""
         if results and not self._by_os:
             self.planned([result.name for result in results])
-            self._sink.line(printable("\n".join(map(self._describe, results))))
+            if unfolded := self._fold(results):
+                self._sink.line(self._describe(*unfolded))
+            self._show_folded()
             for note in notes:
                 self._sink.note(printable(note))
 
@@ -77,6 +85,7 @@ class Transcript(Observer):
 
     def close(self, start: Start, outcome: Outcome) -> None:
         self._show_skips()
+        self._show_folded()
         self._sink.busy("")
         took = duration(outcome.at - start.at)
         if outcome.is_idle():
@@ -103,39 +112,59 @@ class Transcript(Observer):
         self._log(f"{error}\n{outcome.status} after {took}")
         return self._sink.error(error)
 
-    def _describe(self, result: ModelResult) -> str:
-        rows = row_counts(result.inserted, result.deleted)
-        line = f"{result.name:<{self._width}}  {result.action:<11}  {rows:<9}  {self._redact(result.reason)}"
-        warnings = (f"warning: {self._redact(text)}" for text in result.warnings)
-        return "\n".join((line, *warnings)).replace("\n", "\n    ")
+    def _describe(self, *results: ModelResult) -> str:
+        lines = []
+        for result in results:
+            rows, reason = row_counts(result.inserted, result.deleted), self._redact(result.reason)
+            line = f"{result.name:<{self._width}}  {result.action:<11}  {rows:<9}  {reason}"
+            warnings = (f"warning: {self._redact(text)}" for text in result.warnings)
+            lines.append("\n".join((line, *warnings)).replace("\n", "\n    "))
+        return printable("\n".join(lines))
 
     def _show_work(self, text: str) -> None:
         self._show_skips()
-        self._show(text, is_work=True)
+        self._release_held()
+        self._log(printable(text))
+        self._sink.line(printable(text))
 
     def _show_skips(self) -> None:
-        if self._skips:
-            text, self._skips = "\n".join(self._skips), []
-            self._show(text, is_work=False)
+        with self._lock:
+            skips, self._skips = self._skips, []
+            if not skips:
+                return
+            text = self._describe(*skips)
+            if self._held is None:
+                self._log(text)
+            else:
+                self._held.append(text)
+            if (self._held is None or not self._by_os) and (unfolded := self._fold(skips)):
+                self._sink.line(text if unfolded is skips else self._describe(*unfolded))
 
-    def _show(self, text: str, *, is_work: bool) -> None:
-        text = printable(text)
-        if is_work:
-            self._release_held()
-        if self._held is None:
-            self._log(text)
-        else:
-            self._held.append(text)
-        if self._held is None or not self._by_os:
-            self._sink.line(text)
+    def _fold(self, skips: "list[ModelResult]") -> "list[ModelResult]":
+        """Return the skips to show now. In a large project, those with no warning wait for the end."""
+        if not self._sink.folds_skips or self._planned <= _MOST_UNFOLDED:
+            return skips
+        self._folded += (skip for skip in skips if not skip.warnings)
+        return [skip for skip in skips if skip.warnings]
+
+    def _show_folded(self) -> None:
+        """Show one line for each reason, so that a rare one, such as a file still being written, is seen."""
+        by_reason: dict[str, list[ModelResult]] = {}
+        for skip in self._folded:
+            by_reason.setdefault(skip.reason, []).append(skip)
+        self._folded = []
+        for reason, skips in by_reason.items():
+            name = counted(len(skips), "model") if skips[1:] else skips[0].name
+            self._sink.line(self._describe(ModelResult(name, report.SKIP, reason)))
 
     def _release_held(self) -> None:
-        if self._held is not None:
-            text = "\n".join((self._heading, *self._held))
-            self._held = None
-            self._log(text)
-            if self._by_os:
-                self._sink.line(text)
+        with self._lock:
+            if self._held is not None:
+                text = "\n".join((self._heading, *self._held))
+                self._held = None
+                self._log(text)
+                if self._by_os:
+                    self._sink.line(text)
 
     def _log(self, text: str) -> None:
         if self._logged:

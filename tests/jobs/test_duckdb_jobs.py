@@ -1,6 +1,7 @@
 import json
 import os
-from datetime import date
+from datetime import date, datetime
+from zoneinfo import ZoneInfo
 
 import duckdb
 import pytest
@@ -37,6 +38,24 @@ def test_a_failure_rolls_back_unless_the_job_says_otherwise(shop, transaction, l
     report = run_job(shop, "DELETE FROM sales;\n\nSELECT 1\nFROM missing", transaction=transaction)
     assert report["error"].startswith("jobs/report.sql:4: Catalog Error")
     assert (statuses(shop, job="report"), len(shop.rows("sales"))) == (["failed"], left)
+
+
+@pytest.mark.parametrize("ending", ["xlsx", "jsonl"])
+def test_a_workbook_and_json_lines_are_saved_and_shown(shop, ending):
+    assert run_job(shop, "DELETE FROM sales RETURNING *", output=f"out.{ending}")["error"] is None
+    if ending == "xlsx":
+        rows = list(pytest.importorskip("openpyxl").load_workbook(shop.root / "out.xlsx").active.values)
+        assert rows == [("id", "region"), *((number, "north") for number in range(8))]
+    assert (log_of(shop).count("north"), "id  region" in log_of(shop)) == (5, True)
+
+
+def test_a_job_has_the_date_of_its_own_zone(shop):
+    for name, zone in (("east", "Pacific/Kiritimati"), ("west", "Pacific/Pago_Pago")):  # 25 hours apart
+        days = [f"{datetime.now(ZoneInfo(zone)).date()}"]
+        saved = run_job(shop, "SELECT current_date", name, timezone=zone, output="{date}.csv")["output"]
+        days.append(f"{datetime.now(ZoneInfo(zone)).date()}")
+        assert saved.removesuffix(".csv") in days
+        assert (shop.root / saved).read_text().split()[-1] in days
 
 
 def test_maintenance_outside_a_transaction(shop):

@@ -1,5 +1,6 @@
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -7,6 +8,7 @@ import time
 import pytest
 
 from ondatra_sched.runs.history.reader import job_history
+from ondatra_sched.runs.stopping import Stopper
 from ondatra_sched.schedule import memory
 from tests.runs.ticks import (
     ENDLESS,
@@ -168,3 +170,13 @@ def test_random_kills_lose_and_double_nothing():
         [sys.executable, script, "--kills", "6", "--seed", "1"], capture_output=True, text=True
     )
     assert (done.returncode, done.stdout.startswith("6 kills")) == (0, True), done.stdout + done.stderr
+
+
+def test_a_timeout_of_weeks_fits_a_socket_on_windows(monkeypatch):
+    waits = []
+    settimeout = socket.socket.settimeout
+    monkeypatch.setattr(socket.socket, "settimeout", lambda *args: (waits.append(args[1]), settimeout(*args)))
+    with Stopper(25 * 86400, print, print) as stopper:
+        until(lambda: waits)
+    assert stopper.outcome is None
+    assert max(waits) * 1000 < 2**31  # Windows counts its milliseconds in a C int

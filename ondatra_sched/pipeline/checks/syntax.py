@@ -1,12 +1,14 @@
-"""Reads the text of a `@constraint` or `@warning`."""
+"""Reads the text of a `@constraint`, `@warning` or `@alert`."""
 
 import operator
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.pipeline.models.directives import Check
+from ondatra_sched.warehouse.syntax import between, closing, code_tokens, outside_brackets
 
 COMPARISONS: dict[str, Callable[[int, int], bool]] = {
     ">=": operator.ge,
@@ -25,7 +27,6 @@ _USAGE = {
     "references": "references(COLUMN, SCHEMA.MODEL.COLUMN)",
     "row_count": "row_count >= 1",
 }
-_TOKEN = re.compile(r"""'(?:[^']|'')*'|"(?:[^"]|"")*"|--.*|\#\s.*|[^\s'"()\[\]{},;-]+|.""")
 _NAME = r'"(?:[^"]|"")+"|[^\s"\'.()]+'
 _COUNT = r"(\d[\d_]{0,25})(?<!_)"
 _DEPTH = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
@@ -64,16 +65,17 @@ def parse_check(check: Check, path: str) -> ParsedCheck:
 
 
 def _bare(text: str, where: str) -> str:
-    """Without a comment or `;` at its end. What is left cannot break out of the query around it."""
-    tokens = [token for token in _TOKEN.findall(text) if not re.match(r"--|#\s", token)]
-    bare = "".join(tokens).strip().rstrip("; ")
-    depth = 0
-    for token in _TOKEN.findall(bare):
-        depth += _DEPTH.get(token, 0)
-        if depth < 0 or token in ("'", '"', ";"):
-            depth = -1
-            break
-    if depth or not bare:
+    """Remove a comment or `;` from the end. What is left cannot break out of the query around it."""
+    found = code_tokens(text)
+    comments = (token.start for token in found if re.match(rb"#\s", text.encode()[token.start :]))
+    found = code_tokens(between(text, 0, next(comments, len(text.encode()))))
+    while found and found[-1].text == ";":
+        found.pop()
+    bare = between(text, 0, found[-1].end) if found else ""
+    # An open quote takes in the bracket that follows it, and the tokenizer stops at a stray character.
+    enclosed = code_tokens(f"({bare}\n)")
+    depths = list(accumulate(_DEPTH.get(token.text, 0) for token in enclosed))
+    if not bare or depths[-1] or 0 in depths[:-1] or any(token.text == ";" for token in enclosed):
         raise OndatraError(
             f"{where}: cannot read the check {text}.",
             "Write one check on one line, and close its quotes and brackets.",
@@ -82,20 +84,15 @@ def _bare(text: str, where: str) -> str:
 
 
 def _arguments(text: str) -> list[str] | None:
-    """Of `(a, b)` or `[a, b]`; None if `text` is anything else."""
-    if not text.startswith(("(", "[")):
+    """Return the items of `(a, b)` or `[a, b]`, or None if `text` is anything else."""
+    found = code_tokens(text)
+    if not text.startswith(("(", "[")) or closing(found, 0) != len(found) - 1:
         return None
-    tokens = _TOKEN.findall(text)
-    arguments, depth = [""], 1
-    for token in tokens[1:-1]:
-        depth += _DEPTH.get(token, 0)
-        if not depth:
-            return None
-        if token == "," and depth == 1:
-            arguments.append("")
-        else:
-            arguments[-1] += token
-    return [argument.strip() for argument in arguments]
+    commas = [found[index] for index in outside_brackets(found, 1) if found[index].text == ","]
+    return [
+        between(text, left.end, right.start).strip()
+        for left, right in pairwise([found[0], *commas, found[-1]])
+    ]
 
 
 def _call(check: Check, function: str, arguments: list[str]) -> ParsedCheck | None:
@@ -128,9 +125,8 @@ def _row_count(check: Check, text: str) -> ParsedCheck | None:
 
 
 def _refuse_unfit_condition(text: str, function: str, where: str) -> None:
-    """`function` is given if the whole condition is one call of it."""
-    words = "".join(token for token in _TOKEN.findall(text) if token[0] not in "'\"")
-    if re.search(r"\bcolumns\s*\(", words, re.IGNORECASE):
+    """Raise for COLUMNS() or a misspelt check. `function` is given if the condition is one call of it."""
+    if ("COLUMNS", "(") in pairwise(token.word for token in code_tokens(text)):
         # DuckDB would expand it around our NOT, and find only the rows that fail in every column.
         raise OndatraError(f"{where}: a check cannot use COLUMNS().", "Name the columns, joined by AND.")
     if function:
