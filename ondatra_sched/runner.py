@@ -45,7 +45,7 @@ def request_for(
 
 
 class Runner:
-    """A run that someone types. With `exit_now` it owns the process: it takes signals and what is printed."""
+    """A run that someone types. With `exit_now` it owns the process: it takes the signals."""
 
     by_os = False
     _held: "Lock | None" = None

@@ -3,13 +3,14 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import chdir, suppress
+from contextlib import suppress
 from typing import TypeVar
 
 from ondatra_sched.errors import WRONG_USAGE, OndatraError
 from ondatra_sched.project.environment import Environment
 from ondatra_sched.project.layout import Layout
 from ondatra_sched.project.settings import PIPELINE, load_settings
+from ondatra_sched.project.working_directory import working_directory
 from ondatra_sched.runs.history import reader as history
 from ondatra_sched.runs.lock import warehouse_lock
 from ondatra_sched.runs.queue import wait_for
@@ -47,20 +48,22 @@ def ask(
             note(f"config/ was not applied in full: {error.message}")
         return answer(session, last_query(session, sql))
 
-    def answer_on(database: str) -> Answer:
+    def answer_on(database: str, zone: str = "") -> Answer:
         """Query the warehouse or, if there is no such file, the history alone."""
         exists = os.path.exists(database)
         try:
             with (
-                chdir(layout.root),
-                open_warehouse(database, write=False, note=note) if exists else Session() as session,
+                working_directory(layout.root),
+                open_warehouse(database, write=False, note=note, zone=zone)
+                if exists
+                else Session() as session,
             ):
                 return answer_in(session)
         except QueryError as error:
             raise OndatraError(error.message, _hint(error, database)) from None
 
     try:
-        database = load_settings(layout, PIPELINE).database
+        settings = load_settings(layout, PIPELINE)
     except OndatraError:
         if named:  # which file is the warehouse must not be guessed, but the history is where it always is
             with suppress(OndatraError):
@@ -68,13 +71,13 @@ def ask(
         raise
     with warehouse_lock(layout, shared=True) as turn:
         is_busy = turn.was_ever_taken() and not turn.try_acquire()
-        takes_the_name = os.path.basename(database).partition(".")[0].lower() == _HISTORY
+        takes_the_name = os.path.basename(settings.database).partition(".")[0].lower() == _HISTORY
         if named and (is_busy or takes_the_name):
             with suppress(OndatraError):
                 return answer_on(_NO_WAREHOUSE)
         if is_busy:
             wait_for(turn, note)
-        return answer_on(database)
+        return answer_on(settings.database, settings.timezone)
 
 
 def _hint(error: QueryError, database: str) -> str:

@@ -4,13 +4,14 @@ import csv
 import json
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import chdir, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from itertools import islice, pairwise
 
 from ondatra_sched.jobs.script import NO_TRANSACTION_HINT, SHOWN_ROWS, Result, Statement, StatementError
 from ondatra_sched.project.environment import Environment
 from ondatra_sched.project.settings import Settings
+from ondatra_sched.project.working_directory import working_directory
 from ondatra_sched.sql.quoting import literal
 from ondatra_sched.warehouse import syntax
 from ondatra_sched.warehouse.opening import open_warehouse
@@ -49,11 +50,9 @@ class Duck:
     def opened(self, note: Callable[[str], None], *, transaction: bool) -> Iterator[None]:
         may_write = os.access(self._path, os.W_OK) or not os.path.exists(self._path)
         with (
-            chdir(self._layout.root),
-            open_warehouse(self._path, write=may_write, note=note) as self._session,
+            working_directory(self._layout.root),
+            open_warehouse(self._path, write=may_write, note=note, zone=self._timezone) as self._session,
         ):
-            if self._timezone:
-                self._session.run(f"SET TimeZone = {literal(self._timezone)}")
             if self._is_warehouse and os.path.isdir("config"):
                 from ondatra_sched.warehouse.config import apply_config
 

@@ -1,5 +1,6 @@
 """Prints plain lines to the terminal, without secrets. On the idle path."""
 
+import os
 import sys
 
 from ondatra_sched.errors import OndatraError
@@ -26,6 +27,19 @@ def print_json(value: object) -> None:
     import json
 
     print(json.dumps(redact_for_terminal(value), indent=2), flush=True)
+
+
+class StdoutKeptClear:
+    """Sends stdout to stderr within a `with`. DuckDB prints too, if `config/` turns on its log."""
+
+    def __enter__(self) -> None:
+        self._stdout = os.dup(1)
+        os.dup2(2, 1)
+
+    def __exit__(self, *_: object) -> None:
+        sys.stdout.flush()
+        os.dup2(self._stdout, 1)
+        os.close(self._stdout)
 
 
 def print_error(error: OndatraError) -> int:

@@ -1,17 +1,16 @@
 """Turns a run's work into an outcome, however that work ends."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import nullcontext
 
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.runs.capture import hearing_prints
 from ondatra_sched.runs.outcome import FAILED, INTERRUPTED, OK, Outcome
 from ondatra_sched.runs.stopping import Stopper
 from ondatra_sched.runs.transcript import Transcript
 
 
 class Supervisor:
-    """Without `abandon` the process is a caller's, and its signals and streams are left alone."""
+    """Without `abandon` the process is a caller's, and its signals are left alone."""
 
     def __init__(
         self,
@@ -34,10 +33,7 @@ class Supervisor:
 
     def outcome_of(self, work: Callable[[], Outcome]) -> Outcome:
         try:
-            with ExitStack() as stack:
-                if self._stopper:
-                    stack.enter_context(hearing_prints(self._transcript.note))
-                    stack.enter_context(self._stopper.armed())
+            with self._stopper.armed() if self._stopper else nullcontext():
                 outcome = work()
         except KeyboardInterrupt:
             outcome = Outcome(INTERRUPTED, "The run was interrupted.")

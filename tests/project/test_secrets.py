@@ -9,6 +9,7 @@ from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.environment import Environment
 from ondatra_sched.project.secrets import without_secrets
 from tests.runs.ticks import kept_bytes, tick
+from tests.support import Folder
 
 TOKEN = "sk_live_4eC39HqLyjWDarjtT1zdp7dc9XbQ2mVn8RfKp0LsYw6UhGe3"
 
@@ -81,6 +82,25 @@ def test_a_secret_that_duckdb_cuts_short_leaves_by_no_way(project):
     assert TOKEN[:9].encode() not in kept_bytes(project)
     for name in ("history.sqlite", "history.sqlite-journal", "logs/pipeline.log") * (os.name == "posix"):
         assert (project.root / ".ondatra" / name).stat().st_mode & 0o777 == 0o600
+
+
+def test_the_warehouse_gives_away_neither_a_path_nor_a_short_password(project, tmp_path):
+    def recipes(folder):
+        folder.write(".env", "TOKEN=hunter2hunter2\nPASSWORD=1234")
+        folder.write("config/v.sql", "SET VARIABLE share = '${TOKEN}'; SET VARIABLE pin = '${PASSWORD}';")
+        folder.write("config/w.sql", "CREATE MACRO salted(x) AS length(x || '${PASSWORD}')")
+        folder.write("hunter2hunter2/a.csv", "n\n1\n")
+        folder.model("a", "FROM read_csv(getvariable('share') || '/a.csv')")
+        folder.model("b", "SELECT length(getvariable('pin')) AS n")
+        folder.model("c", "SELECT salted('a') AS n")
+        folder.run()
+        folder.append("hunter2hunter2/a.csv", "2\n")
+        assert folder.actions() == {"main.a": "incremental", "main.b": "skip", "main.c": "skip"}
+        assert b"hunter2" not in (folder.root / "warehouse.duckdb").read_bytes()
+        return folder.query("SELECT state->'recipe' FROM _ondatra.state WHERE key LIKE 'main.%' ORDER BY key")
+
+    # Whoever guesses the password, and builds the same project with it, gets nothing to compare.
+    assert not set(recipes(project)) & set(recipes(Folder(tmp_path / "guess")))
 
 
 def masker(project, text):

@@ -10,7 +10,7 @@ import time
 from ondatra_sched import Project
 from ondatra_sched.project.stamps import stamp
 from ondatra_sched.schedule import memory
-from ondatra_sched.schedule.firing import firing_argv
+from ondatra_sched.schedule.argv import firing_argv
 from tests.support import PROGRAM
 
 # Ignores every request to stop, on its first run.

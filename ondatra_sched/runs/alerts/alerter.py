@@ -14,7 +14,7 @@ from ondatra_sched.runs.alerts.channels import channels_of
 from ondatra_sched.runs.alerts.message import Details, cut_short, describe
 from ondatra_sched.runs.alerts.refusal import Refused
 from ondatra_sched.runs.history.writer import HistoryWriter, storable
-from ondatra_sched.runs.outcome import FAILED, OK, Outcome, Problem, Start
+from ondatra_sched.runs.outcome import OK, Outcome, Problem, Start
 
 # For each job and channel. The oldest go first, so that the last word is always the true one.
 KEPT_UNDELIVERED = 10
@@ -110,12 +110,12 @@ def _open_problems(outcome: Outcome, told: list[Problem]) -> dict[Problem, str]:
     """Return the run's problems, and the earlier ones that it did not get far enough to judge."""
     actions = {storable(model.name): model.action for model in outcome.models}
 
-    def is_judged(kind: str, model: str) -> bool:
-        if model not in actions:
-            return outcome.is_complete
-        return kind != FAILED or actions[model] != report.BLOCKED
+    def is_judged(model: str) -> bool:
+        return (
+            actions[model] not in (report.BLOCKED, report.FAILED) if model in actions else outcome.is_complete
+        )
 
-    unjudged = {problem: "" for problem in told if not is_judged(*problem[:2])}
+    unjudged = {problem: "" for problem in told if not is_judged(problem[1])}
     found = outcome.problems().items()
     return unjudged | {(kind, storable(model), label): text for (kind, model, label), text in found}
 
