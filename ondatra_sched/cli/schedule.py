@@ -23,7 +23,7 @@ BackendOption = Annotated[
 DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Show what would be done, and change nothing.")]
 ForceOption = Annotated[bool, typer.Option("--force", help="Act even if another clone has the schedule.")]
 
-_WITH_VALUE = ("--project", "--job", "--backend")
+_WITH_VALUE = ("--project", "--job", "--backend", "--timezone")
 
 
 class CronOrCommand(TyperGroup):
@@ -70,6 +70,10 @@ app = typer.Typer(cls=CronOrCommand, add_completion=False, subcommand_metavar='[
 @app.callback(invoke_without_command=True)
 def schedule(
     context: typer.Context,
+    timezone: Annotated[
+        str | None,
+        typer.Option("--timezone", metavar="ZONE", help="Such as Europe/Paris. The project's by default."),
+    ] = None,
     backend: BackendOption = None,
     dry_run: DryRunOption = False,
     force: ForceOption = False,
@@ -86,9 +90,9 @@ def schedule(
         return
     cron, layout = context.meta["cron"], find_layout(project)
     if cron is None:
-        if dry_run or backend or force:
+        if dry_run or backend or force or timezone is not None:
             raise OndatraError(
-                "--dry-run, --backend and --force need a cron expression.",
+                "--dry-run, --backend, --timezone and --force need a cron expression.",
                 'Give one, as in: ondatrasql schedule "*/5 * * * *" --dry-run.',
                 WRONG_USAGE,
             )
@@ -105,9 +109,10 @@ def schedule(
     from ondatra_sched.schedule import install
 
     if dry_run:
-        _show(install.dry_run(layout, cron, backend), text.dry_run, as_json, quiet)
+        _show(install.dry_run(layout, cron, backend, timezone), text.dry_run, as_json, quiet)
     else:
-        _show(install.install(layout, cron, _check_job, backend, force), text.status, as_json, quiet)
+        installed = install.install(layout, cron, _check_job, backend, force, timezone)
+        _show(installed, text.status, as_json, quiet)
 
 
 @app.command()

@@ -7,7 +7,7 @@ from typing import Any
 from ondatra_sched.cron.zone import Zone
 from ondatra_sched.project.settings import PIPELINE
 from ondatra_sched.runs.transcript import duration
-from ondatra_sched.schedule.zones import shell_zone, system_zone
+from ondatra_sched.schedule.zones import named_zone, shell_zone, system_zone
 
 Json = dict[str, Any]
 
@@ -19,17 +19,18 @@ def status(found: Json) -> str:
     if found["last_run"]:
         seconds = found["recent_runs"][0]["seconds"]
         took = "" if seconds is None else f", {duration(seconds)}"
-        last = f"{_time(found['last_run'])}  ({found['last_status']}{took})"
+        last = f"{_time(found['last_run'], found)}  ({found['last_status']}{took})"
     rows = [
         ("Backend", found["backend"]),
         ("Unit", found["unit"]),
         ("Cron", f"{found['cron']}  ({found['description']})" if found["description"] else "unknown"),
+        *_zone_and_guard(found, system_zone()),
         ("Status", found["status"]),
         ("Last run", last),
-        ("Next run", _time(found["next_run"]) if found["next_run"] else "none"),
+        ("Next run", _time(found["next_run"], found) if found["next_run"] else "none"),
     ]
     if found["running_since"]:
-        rows.append(("Running", f"since {_time(found['running_since'])}"))
+        rows.append(("Running", f"since {_time(found['running_since'], found)}"))
     if found["recent_runs"] and sys.stdout.isatty():
         rows += _strip(found["recent_runs"][::-1])
     rows += [("Problem", problem) for problem in found["problems"]]
@@ -37,8 +38,9 @@ def status(found: Json) -> str:
 
 
 def dry_run(found: Json) -> str:
-    runs = [_time(run, shell_zone()) for run in found["next_runs"]]
+    runs = [_time(run, found, shell_zone()) for run in found["next_runs"]]
     rows = [("Backend", found["backend"]), ("Cron", f"{found['cron']}  ({found['description']})")]
+    rows += _zone_and_guard(found, shell_zone())
     rows += zip(["Next runs", *[""] * len(runs)], runs, strict=False)
     files = [f"\n--- {file['path']}\n{file['content'].rstrip()}" for file in found["files"]]
     return "\n".join(["Dry run: nothing was written", *_block(rows), *files])
@@ -61,7 +63,7 @@ def suspended(found: Json) -> str:
 
 
 def resumed(found: Json) -> str:
-    return f"Resumed schedule for {_subject(found)}; the next run is at {_time(found['next_run'])}"
+    return f"Resumed schedule for {_subject(found)}; the next run is at {_time(found['next_run'], found)}"
 
 
 def started(found: Json) -> str:
@@ -96,7 +98,7 @@ def listing(schedules: list[Json]) -> str:
             found["cron"] or "?",
             found["status"],
             "project gone" if found["project_gone"] else "ok" if found["healthy"] else "unhealthy",
-            _time(found["next_run"]) if found["next_run"] else "",
+            _time(found["next_run"], found) if found["next_run"] else "",
             found["path"] or "?",
         )
         for found in schedules
@@ -134,7 +136,15 @@ def _subject(found: Json) -> str:
     return project if found["job"] == PIPELINE else f'job "{found["job"]}" of {project}'
 
 
-def _time(iso: str, zone: Zone | None = None) -> str:
-    return (
-        f"{(zone or system_zone()).moment(datetime.fromisoformat(iso).timestamp()):%a %Y-%m-%d %H:%M:%S %Z}"
-    )
+def _zone_and_guard(found: Json, local: Zone) -> list[tuple[str, str]]:
+    rows = [("Zone", found["timezone"])] if found["timezone"] != local.name else []
+    guard = f"at work: {found['backend']} also fires at some other times, and the tick drops those"
+    return rows + [("Guard", guard)] * found["guard"]
+
+
+def _time(iso: str, found: Json, local: Zone | None = None) -> str:
+    """Show an instant in the zone of the schedule `found`."""
+    zone = local or system_zone()
+    if found["description"] and found["timezone"] != zone.name:
+        zone = named_zone(found["timezone"])
+    return f"{zone.moment(datetime.fromisoformat(iso).timestamp()):%a %Y-%m-%d %H:%M:%S %Z}"

@@ -2,9 +2,24 @@
 
 from collections.abc import Callable, Sequence
 
-from ondatra_sched.cron.expression import MONTH_NAMES, WEEKDAY_NAMES, Cron, Days, runs_of
+from ondatra_sched.cron.expression import (
+    LAST_SEVEN,
+    MONTH_NAMES,
+    WEEKDAY_NAMES,
+    Cron,
+    Days,
+    days_of_week,
+    runs_of,
+)
 
 _MOST_TIMES_LISTED = 6
+_WEEKS = {
+    Days(from_end=LAST_SEVEN): "last",
+    **{
+        Days(days_of_week(n)): word
+        for n, word in enumerate(("first", "second", "third", "fourth", "fifth"), 1)
+    },
+}
 
 
 def describe(cron: Cron) -> str:
@@ -46,14 +61,21 @@ def _even_gap(values: Sequence[int], cycle: int) -> int:
 
 
 def _days(rule: Days) -> str:
+    monday_first = sorted(weekday or 7 for weekday in rule.of_week or ())
+
+    def weekdays(last_word: str) -> str:
+        return _listed(monday_first, lambda weekday: WEEKDAY_NAMES[weekday % 7], last_word)
+
+    if rule.of_week and (week := _WEEKS.get(rule._replace(of_week=None))):
+        return f"on the {week} {weekdays('and')} of the month"
     parts = []
     if rule.of_month:
         odd = rule.of_month == tuple(range(1, 32, 2))
         parts.append("odd dates" if odd else f"the {_listed(rule.of_month, _ordinal)}")
+    if rule.from_end == (1,):
+        parts.append("the last day of the month")
     if rule.of_week:
-        monday_first = sorted(weekday or 7 for weekday in rule.of_week)
-        last_word = "or" if rule.of_month else "and"
-        parts.append(_listed(monday_first, lambda weekday: WEEKDAY_NAMES[weekday % 7], last_word))
+        parts.append("the last " * (rule.from_end == LAST_SEVEN) + weekdays("or" if parts else "and"))
     return "on " + " when it is ".join(parts) if parts else ""
 
 

@@ -3,10 +3,11 @@
 import re
 from typing import NamedTuple
 
-from ondatra_sched.cron.expression import MONTH_NAMES, WEEKDAY_NAMES, Field, as_list
+from ondatra_sched.cron.expression import LAST_WEEK, MONTH_NAMES, WEEKDAY_NAMES, Field, as_list
 
 _TERM = re.compile(r"(?:(?P<star>\*)|(?P<first>\w+)(?:-(?P<last>\w+))?)(?:/(?P<step>\d{1,9}))?", re.ASCII)
-_QUARTZ_DAY = re.compile(r"LW?|L-\d+|\d+W|(\d|[A-Z]{3})(L|#\d)", re.IGNORECASE)
+_NTH_WEEKDAY = re.compile(r"(?P<weekday>\d+|[A-Z]{3,})(?:L|#(?P<week>\d{1,9}))", re.IGNORECASE)
+_QUARTZ_DAY = re.compile(r"LW|L-\d+|\d+W", re.IGNORECASE)
 
 
 class Unit(NamedTuple):
@@ -38,9 +39,16 @@ class FieldError(Exception):
 def parse_field(text: str, unit: Unit) -> Field:
     terms = text.split(",")
     values: set[int] = set()
+    nth: set[tuple[int, int]] = set()
+    has_last = False
     for index, term in enumerate(terms):
         try:
-            values.update(_parse_term(term, unit))
+            if unit is DAY and term.upper() == "L":
+                has_last = True
+            elif unit is WEEKDAY and (found := _NTH_WEEKDAY.fullmatch(term)):
+                nth.add(_parse_nth(found))
+            else:
+                values.update(_parse_term(term, unit))
         except FieldError as error:
             if error.rewrite:
                 error.rewrite = ",".join([*terms[:index], error.rewrite, *terms[index + 1 :]])
@@ -48,7 +56,14 @@ def parse_field(text: str, unit: Unit) -> Field:
     if unit is WEEKDAY:
         values = {value % 7 for value in values}
     star_step = int(terms[0].partition("/")[2] or 1) if text.startswith("*") else 0
-    return Field(tuple(sorted(values)), len(values) == _size(unit), star_step)
+    nth = {(week, weekday) for week, weekday in nth if weekday not in values}
+    return Field(tuple(sorted(values)), len(values) == _size(unit), star_step, has_last, tuple(sorted(nth)))
+
+
+def _parse_nth(found: re.Match[str]) -> tuple[int, int]:
+    if found["week"] and not 1 <= int(found["week"]) <= 5:
+        raise FieldError(f"{found[0]!r} names a week that no month has", "Use #1 to #5, or 5L for the last.")
+    return int(found["week"] or LAST_WEEK), _parse_value(found["weekday"], WEEKDAY) % 7
 
 
 def _size(unit: Unit) -> int:
@@ -56,11 +71,13 @@ def _size(unit: Unit) -> int:
 
 
 def _parse_term(term: str, unit: Unit) -> range:
-    if unit in (DAY, WEEKDAY) and _QUARTZ_DAY.fullmatch(term):
+    if unit is DAY and _QUARTZ_DAY.fullmatch(term):
         raise FieldError(
-            f"{term!r} is Quartz's; cron has no last day, nearest working day or nth weekday",
-            "Run on the 1st for the month just ended, or name the days, as in 28-31.",
+            f"{term!r} is Quartz's; cron has no nearest working day, and does not count back from the last",
+            "Use L for the last day, or a weekday such as 5L for the last Friday.",
         )
+    if unit is WEEKDAY and term.upper() == "L":
+        raise FieldError("a bare 'L' is Quartz's word for Saturday; the last Friday is 5L", rewrite="SAT")
     if term == "?":
         raise FieldError("'?' is Quartz's; cron writes *", rewrite="*")
     found = _TERM.fullmatch(term)

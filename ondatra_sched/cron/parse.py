@@ -29,7 +29,7 @@ def parse_cron(text: str) -> Cron:
         raise _refusal(text, f"it holds the character U+{ord(stray):04X}", "Type it again in plain ASCII.")
     words = (_expand_nickname(text) if text.startswith("@") else text).split()
     if len(words) > 5 and "=" in words[0]:
-        fix = "Leave it out, and give the times in the system's zone."
+        fix = "Leave it out. Name a zone with --timezone, or give the times in the system's zone."
         raise _refusal(text, f"{words[0]} is a setting of a crontab, not a field", fix)
     if len(words) != 5:
         raise _wrong_length(text, words)
@@ -37,7 +37,7 @@ def parse_cron(text: str) -> Cron:
         cron = _from_words(text, words)
     except _BadField as bad:
         raise _refusal(text, bad.error.reason, _offer(words) or _long_step_fix(bad, words)) from None
-    if not _ever_comes(cron):
+    if not cron.day_rules:
         raise _refusal(text, "that date never comes", "Choose a day that the month has.")
     return cron
 
@@ -58,10 +58,6 @@ def _from_words(text: str, words: list[str]) -> Cron:
     return Cron(text, *fields)
 
 
-def _ever_comes(cron: Cron) -> bool:
-    return any(rule.of_month is None or cron.dates(rule.of_month) for rule in cron.day_rules)
-
-
 def _refusal(text: str, reason: str, fix: str) -> OndatraError:
     return OndatraError(f'"{text}" is not a valid cron schedule: {reason}.', fix, WRONG_USAGE)
 
@@ -79,7 +75,7 @@ def _offer(words: list[str]) -> str:
     words = list(words)
     while True:
         try:
-            return f'Write "{" ".join(words)}".' if _ever_comes(_from_words("", words)) else ""
+            return f'Write "{" ".join(words)}".' if _from_words("", words).day_rules else ""
         except _BadField as bad:
             if not bad.error.rewrite:
                 return ""
@@ -105,7 +101,7 @@ def _wrong_length(text: str, words: list[str]) -> OndatraError:
     else:
         seconds, five, year = words[0], words[1:6], words[6] if len(words) == 7 else "*"
     if "?" in words:
-        five = [word.replace("?", "*") for word in (*five[:4], _name_quartz_weekdays(five[4]))]
+        five = [word.replace("?", "*") for word in (*five[:4], _from_quartz_weekdays(five[4]))]
     fix = _offer(five)
     if not fix:
         return _refusal(text, f"it has {len(words)} fields, not five", _FIVE_FIELDS)
@@ -116,7 +112,8 @@ def _wrong_length(text: str, words: list[str]) -> OndatraError:
     return _refusal(text, f"it has {len(words)} fields, as in Quartz; cron has no seconds or years", fix)
 
 
-def _name_quartz_weekdays(field: str) -> str:
-    """Write Quartz's weekdays as names, since Quartz counts Sunday as 1 and cron as 0."""
+def _from_quartz_weekdays(field: str) -> str:
+    """Rewrite Quartz's weekdays, since Quartz counts Sunday as 1 and cron as 0."""
     field = re.sub(r"(?<![\w-])([1-7])/", r"\1-7/", field)
+    field = re.sub(r"(?<![\w/#])[1-7](?=[Ll#])", lambda n: str(int(n[0]) - 1), field)
     return re.sub(r"(?<![\w/#])[1-7](?![\w#])", lambda n: WEEKDAY_NAMES[int(n[0]) - 1][:3].upper(), field)

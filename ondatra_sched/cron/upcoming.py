@@ -47,12 +47,18 @@ def _wall_finder(cron: Cron) -> Callable[[int], int]:
 
     finders = []
     for rule in cron.day_rules:
-        fields = (cron.minute.values, cron.hour.values, rule.of_month, cron.month.values, rule.of_week)
+        days = sorted({day for _, day in cron.dates(rule)}) if rule.has_date else None
+        fields = (cron.minute.values, cron.hour.values, days, cron.month.values, rule.of_week)
         text = " ".join(map(listed, fields))
         finders.append(croniter(text, day_or=False, max_years_between_matches=_YEARS_TO_SEARCH))
+    counts_from_end = any(rule.from_end for rule in cron.day_rules)
 
     def next_wall(wall: int) -> int:
-        start = datetime.fromtimestamp(wall, UTC)
-        return min(int(finder.get_next(float, start)) for finder in finders)
+        while True:
+            start = datetime.fromtimestamp(wall, UTC)
+            wall = min(int(finder.get_next(float, start)) for finder in finders)
+            if not counts_from_end or cron.matches(datetime.fromtimestamp(wall, UTC)):
+                return wall
+            wall += 86399 - wall % 86400  # that day is too far from the end of its month
 
     return next_wall

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, tzinfo
+from functools import lru_cache
 from typing import NamedTuple
 
+YEARS_AHEAD = 10
 _PROBE_SECONDS = 6 * 86400  # no zone changes its clock and back again sooner
 
 
@@ -11,6 +13,11 @@ class ClockChange(NamedTuple):
     at: int
     before: int  # offsets from UTC, in seconds
     after: int
+
+    @property
+    def walls(self) -> range:
+        """Return the minutes of the wall clock, counted from the epoch, that are skipped or come twice."""
+        return range(*sorted(((self.at + self.before) // 60, (self.at + self.after) // 60)))
 
 
 class Zone(NamedTuple):
@@ -35,3 +42,13 @@ class Zone(NamedTuple):
                 yield ClockChange(probe, offset, self.offset(probe))
                 offset = self.offset(probe)
             after = probe
+
+
+def start_of(year: int) -> int:
+    return int(datetime(year, 1, 1, tzinfo=UTC).timestamp())
+
+
+@lru_cache(32)
+def changes_ahead(zone: Zone, year: int) -> tuple[ClockChange, ...]:
+    """Return the clock changes from the start of `year` to the end of the tenth year after it."""
+    return tuple(zone.changes(start_of(year), start_of(year + YEARS_AHEAD + 1)))

@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from collections.abc import Sequence
 
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.discovery import find_files
@@ -11,6 +12,7 @@ from ondatra_sched.project.layout import SETTINGS_FILE, Layout
 from ondatra_sched.project.text import read_text
 from ondatra_sched.schedule.backend import Backend
 from ondatra_sched.schedule.programs import call
+from ondatra_sched.schedule.unit import Entry
 from ondatra_sched.schedule.zones import shell_zone
 
 _IN_PYTHON = re.compile(r"""\b(?:environ\s*\[|(?:environ\.get|getenv)\s*\()\s*["'](\w+)["']""")
@@ -19,16 +21,20 @@ _READ_BY_LIBPQ = {"PGPASSWORD", "PGPASSFILE", "PGHOST", "PGPORT", "PGUSER", "PGD
 _HALF_YEAR = 183 * 86400
 
 
-def advice(layout: Layout, backend: Backend) -> list[str]:
+def advice(layout: Layout, backend: Backend, added: Sequence[Entry]) -> list[str]:
     notes = backend.finish_install(layout.root)
     try:
         notes += _shell_only(layout)
     except OndatraError as error:
         notes.append(f"Runs will fail: {error.message} {error.hint}")
     zone = shell_zone()
-    if any(zone.offset(at) != backend.zone.offset(at) for at in (backend.now, backend.now + _HALF_YEAR)):
+    differs = any(
+        zone.offset(at) != backend.zone.offset(at) for at in (backend.now, backend.now + _HALF_YEAR)
+    )
+    if differs and not all(entry.unit.timezone for entry in added):
         notes.append(
-            f"The schedule follows the system's zone, {backend.zone.name}, not TZ={os.environ['TZ']}."
+            f"The schedule follows the system's zone, {backend.zone.name}, not TZ={os.environ['TZ']}. "
+            f"To choose a zone, set `timezone` in {SETTINGS_FILE}."
         )
     program = backend.program()[0]
     if os.path.join(os.path.realpath(os.path.dirname(program)), "").startswith(layout.root + os.sep):

@@ -2,13 +2,20 @@
 
 FORMAT = 1  # of installed units, their argv included
 WATCHER = ""  # stands where a job's name would
+GUARD_OPTIONS = ("--only-after", "--since", "--zone")  # a cron, the instant from which it counts, its zone
 
 
 def firing_argv(
-    backend: str, project_id: str, inode: int, root: str, job: str, guard: str = ""
+    backend: str, project_id: str, inode: int, root: str, job: str, guard: "tuple[str, ...]" = ()
 ) -> "list[str]":
-    """Return the arguments. With the cron `guard`, a firing counts only once one of its slots has passed."""
+    """Return the arguments. `guard` holds the values of `GUARD_OPTIONS`, of which the last may be absent."""
     timer = ["--timer", f"v{FORMAT}:{backend}:{project_id}:{inode}", "--project", root]
     if job == WATCHER:
         return ["schedule", "sync", *timer]
-    return ["run", *timer, "--job", job, *(["--only-after", guard] if guard else [])]
+    return [
+        "run",
+        *timer,
+        "--job",
+        job,
+        *(word for pair in zip(GUARD_OPTIONS, guard, strict=False) for word in pair),
+    ]

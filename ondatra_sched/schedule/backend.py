@@ -5,19 +5,33 @@ import re
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar
+from contextlib import suppress
+from typing import ClassVar, NamedTuple
+from zlib import crc32
 
-from ondatra_sched.cron.expression import Cron, as_list
+from ondatra_sched.cron.expression import Cron
+from ondatra_sched.cron.parse import parse_cron
+from ondatra_sched.cron.superset import is_same_everywhere, is_same_on, supersets
 from ondatra_sched.cron.zone import Zone
 from ondatra_sched.errors import WRONG_USAGE, OndatraError
 from ondatra_sched.schedule.programs import Reply
 from ondatra_sched.schedule.traits import traits_of
 from ondatra_sched.schedule.unit import Entry, File, Unit, write_record
+from ondatra_sched.schedule.zones import named_zone
 
 MODULE_ARGUMENTS = ("-P", "-m", "ondatra_sched")
 
 # Control characters, bytes that are not UTF-8, and what XML cannot hold.
 _UNWRITABLE = re.compile("[\0-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+
+class Timing(NamedTuple):
+    """Says when a unit's files fire."""
+
+    cron: Cron  # the unit's own, or a superset of it
+    clock: Zone  # in which the scheduler reads it
+    is_exact: bool  # it fires at the slots and at no other time
+    guard: tuple[str, ...]  # for the unit's argv
 
 
 class Backend(ABC):
@@ -35,7 +49,8 @@ class Backend(ABC):
         for path in (unit.root, *unit.program):
             if stray := _UNWRITABLE.search(path):
                 raise unwritable(path, f"U+{ord(stray[0]):04X}", self.name)
-        unit = unit._replace(zone=self.zone.name, year=self.year, clock=self.clock_digest(self.year))
+        unit = unit._replace(zone=self.zone.name, year=self.year)
+        unit = unit._replace(clock=self.digest(unit))
         record = write_record(unit, self.checked_text(self.files(unit, "")))
         return Entry(self.name, unit, self.files(unit, record), active=not unit.suspended)
 
@@ -72,13 +87,51 @@ class Backend(ABC):
             return (os.path.abspath(sys.argv[0]),)
         return (sys.executable, *MODULE_ARGUMENTS)
 
-    def clock_digest(self, year: int) -> int:
-        """Return a digest of the clock changes that the files hold, or 0 if they hold none."""
-        return 0
+    def zone_of(self, unit: Unit) -> Zone:
+        return named_zone(unit.timezone) if unit.timezone else self.zone
 
-    def clock_problem(self, unit: Unit) -> str:
-        """Return why the unit's times no longer suit the machine's zone, or "" if they do."""
-        return ""
+    def timing(self, unit: Unit) -> Timing:
+        """Return the unit's cron if the scheduler can say it, and otherwise a superset with a guard."""
+        cron, zone = parse_cron(unit.cron), self.zone_of(unit)
+        clock = self.clock_for(cron, zone)
+        if self.can_say(cron) and is_same_on(cron, zone, clock, unit.year):
+            fired, is_exact = cron, not self.fires_on_extra_days(cron)
+        else:
+            fired, is_exact = self._first_to_fit(supersets(cron, zone, clock, unit.year)), False
+        # An exact file needs the guard too if it would be wrong once the machine is in another zone.
+        may_go_wrong = clock is self.zone and zone is not clock and not is_same_everywhere(cron)
+        guard = (unit.cron, str(unit.since), *([] if zone is self.zone else [zone.name]))
+        return Timing(fired, clock, is_exact, guard if may_go_wrong or not is_exact else ())
+
+    def clock_for(self, cron: Cron, zone: Zone) -> Zone:
+        """Return the zone in which the scheduler is to read the times of a cron that is meant for `zone`."""
+        return self.zone
+
+    def can_say(self, cron: Cron) -> bool:
+        """Return whether the scheduler's calendar has a form for the cron's days."""
+        return all(rule.is_plain for rule in cron.day_rules)
+
+    def fires_on_extra_days(self, cron: Cron) -> bool:
+        """Return whether the scheduler is known to fire too often for a cron that it can say."""
+        return False
+
+    def check_limits(self, cron: Cron) -> None:
+        """Raise if the scheduler's calendar is too small for a cron that it can say."""
+        return
+
+    def digest(self, unit: Unit) -> int:
+        """Return a digest of what the files take from outside the unit, or 0 if they take nothing."""
+        if not unit.cron or (not unit.timezone and self.can_say(parse_cron(unit.cron))):
+            return 0
+        return crc32(repr([field[:3] for field in self.timing(unit).cron[1:]]).encode())
+
+    def why_outdated(self, unit: Unit) -> str:
+        """Return why the unit's files must be written anew, or "" if they need not be."""
+        return "" if unit.clock == self.digest(unit) else self.zone_change(unit)
+
+    def zone_change(self, unit: Unit) -> str:
+        now = "has new rules" if unit.zone == self.zone.name else f"is now {self.zone.name}"
+        return f"The time zone has changed: it was {unit.zone} at install, and {now}."
 
     def explain_absence(self, error: OndatraError) -> OndatraError:
         """Return the error for a default scheduler whose `prepare` failed, with no other to use."""
@@ -104,24 +157,16 @@ class Backend(ABC):
         if reply.code and not self.is_restoring:
             raise reply.error(hint)
 
+    def _first_to_fit(self, crons: Sequence[Cron]) -> Cron:
+        for cron in crons[:-1]:
+            with suppress(OndatraError):
+                self.check_limits(cron)
+                return cron
+        return crons[-1]
+
 
 def cannot_hold(cron: Cron, scheduler: str, reason: str, fix: str) -> OndatraError:
     return OndatraError(f'{scheduler} cannot hold "{cron.text}": {reason}.', fix, WRONG_USAGE)
-
-
-def cannot_join_days(cron: Cron, scheduler: str) -> OndatraError:
-    either = [
-        *cron.text.split()[:2],
-        as_list(cron.day.values),
-        cron.text.split()[3],
-        as_list(cron.weekday.values),
-    ]
-    return cannot_hold(
-        cron,
-        scheduler,
-        "a day field begins with *, so cron needs both the date and the weekday to match",
-        f'Make one of the two a bare *. To run when either matches, write "{" ".join(either)}".',
-    )
 
 
 def unwritable(path: str, character: str, scheduler: str) -> OndatraError:

@@ -5,7 +5,6 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.project.settings import PIPELINE
 from ondatra_sched.project.stamps import stamp
 from ondatra_sched.schedule import memory
 from ondatra_sched.schedule.argv import WATCHER
@@ -17,7 +16,12 @@ from ondatra_sched.schedule.unit import Entry, Unit
 
 
 def change(
-    installed: Installed, backend: Backend, put: Sequence[Entry] = (), drop: Collection[str] = ()
+    installed: Installed,
+    backend: Backend,
+    put: Sequence[Entry] = (),
+    drop: Collection[str] = (),
+    *,
+    is_typed: bool = False,
 ) -> list[str]:
     """Put and drop units, and bring the others to this folder and backend. Return notes for the user."""
     layout = installed.layout
@@ -32,7 +36,7 @@ def change(
     gone = [e for e in installed.entries if e.unit.job in replaced and (e.backend, e.unit.job) not in held]
 
     # On a branch that lacks the id, a sync that wrote it would keep git from switching back.
-    is_install = bool(put) and (PIPELINE in named or not installed.entries)
+    is_install = bool(put) and (is_typed or not installed.entries)
     notes = save_id(layout, installed.project_id) if is_install else []
     try:
         swap(installed.backends, installed.entries, [e for e in wanted if e not in installed.entries], gone)
@@ -67,8 +71,11 @@ def swap(backends: Backends, before: Sequence[Entry], put: Sequence[Entry], drop
 def _follow(installed: Installed, backend: Backend, entry: Entry) -> Entry:
     unit = entry.unit
     keeps_program = entry.backend == backend.name and os.path.exists(unit.program[0])
-    if keeps_program and (unit.root, unit.inode) == (installed.layout.root, installed.inode):
+    is_here = (unit.root, unit.inode) == (installed.layout.root, installed.inode)
+    if keeps_program and is_here and not installed.is_outdated(entry):
         return entry
+    if entry.backend != backend.name:
+        unit = unit._replace(since=int(backend.now))
     program = unit.program if keeps_program else backend.program()
     moved = backend.render(unit._replace(root=installed.layout.root, inode=installed.inode, program=program))
     return moved._replace(active=entry.active) if entry.backend == backend.name else moved

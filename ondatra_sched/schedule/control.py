@@ -17,7 +17,7 @@ from ondatra_sched.schedule.installed import Installed, changing, file_error
 from ondatra_sched.schedule.moving import follow_move
 from ondatra_sched.schedule.status import Json, report
 from ondatra_sched.schedule.sync import CheckJob, render_job
-from ondatra_sched.schedule.unit import Entry
+from ondatra_sched.schedule.unit import Entry, Unit
 
 _HANDOVER_SECONDS = 0.5
 _MOST_STARTS = 10
@@ -30,8 +30,8 @@ def suspend(layout: Layout, job: str = PIPELINE, force: bool = False) -> Json | 
             return None
         installed.claim(force)
         backend = installed.ready_backend()
-        unit = installed.unit_for(job, _cron_of(entry), backend, suspended=True)
-        notes = change(installed, backend, [backend.render(unit)])
+        unit = installed.unit_like(_with_cron(entry), backend, suspended=True)
+        notes = change(installed, backend, [backend.render(unit)], is_typed=job == PIPELINE)
         memory.keep(layout, memory.MARK + job, memory.SUSPENDED)
         return _report_anew(installed, job, notes)
 
@@ -45,12 +45,12 @@ def resume(layout: Layout, job: str, check_job: CheckJob, force: bool = False) -
         installed.claim(force)
         backend = installed.ready_backend()
         if job == PIPELINE and entry:
-            resumed = backend.render(installed.unit_for(job, _cron_of(entry), backend))
+            resumed = backend.render(installed.unit_like(_with_cron(entry), backend, suspended=False))
         else:
             settings = load_settings(layout)
             check_job(settings, settings.job(job))
             resumed = render_job(installed, backend, settings.job(job), suspended=False)
-        notes = change(installed, backend, [resumed])
+        notes = change(installed, backend, [resumed], is_typed=job == PIPELINE)
         memory.forget(layout, memory.MARK + job)
         return _report_anew(installed, job, notes)
 
@@ -150,11 +150,11 @@ def _is_taken_up(layout: Layout, job: str) -> bool:
     return True
 
 
-def _cron_of(entry: Entry) -> str:
+def _with_cron(entry: Entry) -> Unit:
     if not entry.unit.cron:
         fix = f"Run {health.reinstall_command(entry.unit)}."
         raise OndatraError("The unit was edited, and no longer says what its cron is.", fix)
-    return entry.unit.cron
+    return entry.unit
 
 
 def _named(installed: Installed, job: str) -> Json:

@@ -4,29 +4,34 @@ import os
 import sys
 import time
 
+from ondatra_sched import TYPE_CHECKING
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.layout import ID_FILE, Layout
 from ondatra_sched.project.stamps import stamp
 from ondatra_sched.schedule import memory
-from ondatra_sched.schedule.argv import FORMAT, WATCHER, firing_argv
+from ondatra_sched.schedule.argv import FORMAT, GUARD_OPTIONS, WATCHER, firing_argv
 from ondatra_sched.schedule.memory import SETTLE_SECONDS, inode_of, sync_is_due
 from ondatra_sched.schedule.traits import NAMES, traits_of
+
+if TYPE_CHECKING:
+    from ondatra_sched.schedule.guard import Guard
 
 __all__ = ["Firing", "firing_argv", "parse_firing", "repair_if_moved", "sync_is_due"]
 
 MAX_LOG_BYTES = 1024 * 1024
 _HANDOVER = "ONDATRA_HANDOVER"  # a variable: "trigger attempt", from a process to the one that follows it
+_DETACHED = "ONDATRA_DETACHED"  # a variable, set for the process that does the work of a thin parent
 
 
 def parse_firing(argv: "list[str]") -> "Firing | None":
     """Return the firing that the arguments stand for, or None unless `firing_argv` made them."""
     match argv:
-        case ["run", "--timer", timer, "--project", root, "--job", job]:
-            guard = ""
-        case ["run", "--timer", timer, "--project", root, "--job", job, "--only-after", guard]:
-            pass
+        case ["run", "--timer", timer, "--project", root, "--job", job, *rest]:
+            guard = dict(zip(rest[::2], rest[1::2], strict=False))
+            if tuple(rest[::2]) != GUARD_OPTIONS[: len(guard)] or not guard.get("--since", "0").isdecimal():
+                return None
         case ["schedule", "sync", "--timer", timer, "--project", root]:
-            job, guard = WATCHER, ""
+            job, guard = WATCHER, {}
         case _:
             return None
     match timer.split(":"):
@@ -50,7 +55,9 @@ class Firing:
 
     layout: Layout  # set by `find_project`
 
-    def __init__(self, backend: str, project_id: str, inode: int, root: str, job: str, guard: str) -> None:
+    def __init__(
+        self, backend: str, project_id: str, inode: int, root: str, job: str, guard: "dict[str, str]"
+    ) -> None:
         self.backend = backend
         self.traits = traits_of(backend)
         self.job = job
@@ -60,15 +67,17 @@ class Firing:
         self._is_handed_over = (self.trigger, self.attempt) != ("schedule", 1)
         self.is_second_look = self.is_watcher and self._is_handed_over
         self._environment = os.environ.copy()  # a source may change it
+        self._is_detached = bool(os.environ.pop(_DETACHED, ""))
         self.is_served = False  # by a run that began after its slot
         self.notes: list[str] = []
         self._project_id = project_id
         self._inode = inode
         self._root = root
-        self._guard = guard
+        self._guard_options = guard
+        self._guard: Guard | None = None
         self._started = self._began = time.time()  # the process, and its last run
         definition, self._log = self.traits.unit_files(project_id, job)
-        self._plist = stamp(definition)  # taken now, since a repair writes it anew
+        self._written = stamp(definition)  # taken now, since a repair writes it anew
 
     def detach(self) -> "int | None":
         """Move the work to a session of its own, where the scheduler kills a job that is removed.
@@ -80,11 +89,14 @@ class Firing:
             return None
         if sys.platform == "win32" or not self.traits.kills_on_removal:
             return None
-        self._rotate_log()
-        worker = os.fork()
-        if worker == 0:
-            os.setsid()
+        if self._is_detached:
+            if os.getsid(0) != os.getpid():
+                os.setsid()
             return None
+        self._rotate_log()
+        # A new program and not a fork, in which macOS's network libraries would be unsafe.
+        argv, environment = self._successor(self.trigger, self.attempt)
+        worker = os.posix_spawn(argv[0], argv, {**environment, _DETACHED: "1"})
         exit_code = os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])
         return exit_code if exit_code >= 0 else 128 - exit_code
 
@@ -92,11 +104,13 @@ class Firing:
         """Find the project. After a rename in the same parent, repair the units and add to `notes`."""
         if inode_of(self._root) == self._inode and self._has_no_other_id():  # inodes are used again
             self.layout = Layout(self._root)
-            return self.layout
-        from ondatra_sched.schedule.moving import find_again, try_to_follow
+        else:
+            from ondatra_sched.schedule.moving import find_again, try_to_follow
 
-        self.layout = find_again(self._root, self._project_id, self._inode)
-        self.notes += try_to_follow(self.layout)
+            self.layout = find_again(self._root, self._project_id, self._inode)
+            self.notes += try_to_follow(self.layout)
+        if self._guard_options:
+            self._load_guard()
         return self.layout
 
     def sync_is_due(self) -> bool:
@@ -117,16 +131,12 @@ class Firing:
 
     def is_extra(self) -> bool:
         """Return whether this firing is no slot of the schedule. Ask after `take_trigger`."""
-        if not self._guard or self.trigger == "manual" or self._is_handed_over:
+        if not self._guard or self._is_handed_over:
             return False
-        from ondatra_sched.schedule.slots import has_passed
+        from ondatra_sched.schedule.guard import EARLY_SECONDS
 
-        fired = memory.recall(self.layout, memory.FIRED + self.job)
-        since = max(fired if isinstance(fired, float) else 0, self._plist[1] / 1e9 if self._plist else 0)
-        if not has_passed(self._guard, since):
-            return True
-        memory.keep(self.layout, memory.FIRED + self.job, time.time())
-        return False
+        is_manual = self.trigger == "manual"  # it serves a slot that has passed, and is never dropped
+        return not self._guard.take_slot(0 if is_manual else EARLY_SECONDS) and not is_manual
 
     def begin(self) -> None:
         """Note that the run starts now, after any wait for its turn, and so serves every trigger so far."""
@@ -173,14 +183,23 @@ class Firing:
         if not slots.any_since(self._started):
             return False
         now = time.time()
-        if self._guard:
-            memory.keep(self.layout, memory.FIRED + self.job, now)
         is_served = not slots.any_since(self._began)
-        if not is_served and not slots.will_fire_again():
+        is_owed = not is_served and not slots.will_fire_again()
+        if self._guard and (is_served or is_owed):
+            memory.keep(self.layout, memory.FIRED + self.job, now)
+        if is_owed:
             return True
         if not self.traits.drops_slots_in_mid_run:
             memory.keep(self.layout, memory.OVERRAN + self.job, (int(now // 60), is_served))
         return False
+
+    def _load_guard(self) -> None:
+        from ondatra_sched.schedule.guard import Guard
+
+        cron, since, zone = (self._guard_options.get(option, "") for option in GUARD_OPTIONS)
+        start = float(since) if since else self._written[1] / 1e9 if self._written else 0.0
+        self._guard = Guard(self.layout, self.job, cron, start, zone)
+        self.notes += self._guard.load(refresh_units=True)
 
     def _has_no_other_id(self) -> bool:
         try:

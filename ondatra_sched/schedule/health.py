@@ -30,7 +30,9 @@ def reinstall_command(unit: Unit) -> str:
     if unit.suspended:
         return command("schedule suspend", unit.job)
     if unit.job == PIPELINE:
-        return command(f'schedule "{unit.cron or "CRON"}"', PIPELINE)
+        return command(
+            f'schedule "{unit.cron or "CRON"}"{f" --timezone {unit.timezone}" * unit.pinned}', PIPELINE
+        )
     return command("schedule resume", unit.job)
 
 
@@ -54,7 +56,7 @@ def unit_problems(entry: Entry, backend: Backend) -> Iterator[str]:
         return
     if not os.access(unit.program[0], os.X_OK):
         yield f"The program {unit.program[0]} is gone. {fix}"
-    if problem := backend.clock_problem(unit):
+    if not entry.edited and (problem := backend.why_outdated(unit)):
         yield f"{problem} {fix}"
 
 
@@ -72,7 +74,7 @@ def run_problems(entry: Entry, backend: Backend, home: Layout, history: JobHisto
             yield f"A run seems hung: it began {duration(age)} ago. {see_log}, and end process {running.pid}."
     elif entry.active and (slot := _missed_slot(entry.unit, backend, history)) and not has_tick(home, job):
         yield (
-            f"A run is overdue: none began at {backend.zone.moment(slot):%Y-%m-%d %H:%M}. "
+            f"A run is overdue: none began at {backend.zone_of(entry.unit).moment(slot):%Y-%m-%d %H:%M}. "
             f"Start one with {command('schedule run', job)}; if none begins, see {backend.name}'s log."
         )
 
@@ -100,7 +102,7 @@ def _missed_slot(unit: Unit, backend: Backend, history: JobHistory) -> int | Non
     if backend.now - since < GRACE_SECONDS:
         return None
     try:
-        slot = next(upcoming(parse_cron(unit.cron), since, backend.zone))
+        slot = next(upcoming(parse_cron(unit.cron), since, backend.zone_of(unit)))
     except OndatraError:  # the unit was edited, which is a problem of its own
         return None
     return slot if backend.now - slot > GRACE_SECONDS else None

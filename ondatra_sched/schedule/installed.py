@@ -76,13 +76,35 @@ class Installed:
         backend.prepare()
         return backend
 
-    def unit_for(self, job: str, cron: str, backend: Backend, *, suspended: bool = False) -> Unit:
+    def unit_for(
+        self,
+        job: str,
+        cron: str,
+        backend: Backend,
+        timezone: str = "",
+        *,
+        pinned: bool = False,
+        suspended: bool = False,
+    ) -> Unit:
+        """Return a unit for this folder. Its slots count from now, unless they are those of the old one."""
         old = self.jobs.get(job)
         since = int(self.backends.now)
-        if old and old.unit.cron == cron and (old.unit.suspended if suspended else old.active):
+        is_same = old and (old.backend, old.unit.cron, old.unit.timezone) == (backend.name, cron, timezone)
+        if old and is_same and (old.unit.suspended if suspended else old.active):
             since = old.unit.since
-        return Unit(
+        unit = Unit(
             self.project_id, job, self.layout.root, self.inode, backend.program(), cron, suspended, since
+        )
+        return unit._replace(timezone=timezone, pinned=pinned)
+
+    def unit_like(self, old: Unit, backend: Backend, *, suspended: bool) -> Unit:
+        """Return a unit for this folder, with the cron and the zone of `old`."""
+        return self.unit_for(old.job, old.cron, backend, old.timezone, pinned=old.pinned, suspended=suspended)
+
+    def is_outdated(self, entry: Entry) -> bool:
+        """Return whether the unit must be written anew. One that was edited is left for the user to mend."""
+        return bool(
+            entry.unit.root and not entry.edited and self.backends[entry.backend].why_outdated(entry.unit)
         )
 
     def _is_elsewhere(self, root: str) -> bool:

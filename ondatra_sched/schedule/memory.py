@@ -11,11 +11,13 @@ SYNCED = "synced"  # (stamp of ondatra.toml at the last sync or TRY_AGAIN, its e
 MARK = "mark."  # + job: SUSPENDED or REMOVED, which outlives the job's entry in ondatra.toml
 REQUEST = "request."  # + job: `schedule run` asked for a run that has not begun
 OVERRAN = "overran."  # + job: (the minute in which a long tick ended, whether it served every slot)
-FIRED = "fired."  # + job: when launchd last started it for a real slot
+FIRED = "fired."  # + job: the instant up to which the guard has let its slots through
+SLOTS = "slots."  # + job: the slots to come, so that the guard need not compute them at each firing
 
 SUSPENDED = "suspended"
 REMOVED = "removed"
 TRY_AGAIN = "again"  # equal to no stamp, so the sync stays due
+LOCALTIME = "/etc/localtime"
 SETTLE_SECONDS = 2.0  # for which a saved ondatra.toml must be unchanged
 
 
@@ -42,7 +44,7 @@ def mark_of(layout: Layout, job: str) -> object:
 
 
 def keep(
-    layout: Layout, name: str, value: "str | float | tuple[str | int | tuple[int, ...] | None, ...]"
+    layout: Layout, name: str, value: "str | float | tuple[str | float | tuple[int, ...] | None, ...]"
 ) -> None:
     from ondatra_sched.project.atomic import write_atomically
 

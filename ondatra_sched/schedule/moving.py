@@ -1,4 +1,7 @@
-"""Follows a project that was renamed or moved. It is known by its id and inode, so a copy never is."""
+"""Follows a project to another folder, and a machine to another zone.
+
+A project is known by its id and inode, so a copy is never followed.
+"""
 
 import os
 
@@ -43,6 +46,16 @@ def follow_move(layout: Layout) -> str | None:
         change(installed, installed.ready_backend())
     old_root = next((e.unit.root for e in installed.entries if e.unit.root not in ("", layout.root)), None)
     return old_root and f"The project moved from {old_root}; its schedule was repaired, and now runs it here."
+
+
+def follow_zone(layout: Layout) -> list[str]:
+    """Write anew the units whose times no longer suit the machine's zone, and then return a note."""
+    with changing(layout) as installed:
+        if installed.other_home() or not any(map(installed.is_outdated, installed.jobs.values())):
+            return []
+        installed.claim(force=False)
+        change(installed, installed.ready_backend())
+    return ["the machine's time zone has changed, and the schedule was written anew for it"]
 
 
 def try_to_follow(layout: Layout) -> list[str]:

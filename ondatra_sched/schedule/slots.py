@@ -1,16 +1,24 @@
-"""Answers questions about past slots, for the few ticks that must ask."""
+"""Computes the slots of a schedule, for the few ticks that must ask."""
 
 import time
 
+from ondatra_sched.cron.expression import Cron
 from ondatra_sched.cron.parse import parse_cron
 from ondatra_sched.cron.upcoming import upcoming
+from ondatra_sched.cron.zone import Zone
 from ondatra_sched.schedule.backends import Backends
-from ondatra_sched.schedule.zones import system_zone
+
+_MOST_SLOTS = 500
 
 
-def has_passed(cron: str, after: float) -> bool:
-    """Return whether a slot lies between `after` and now."""
-    return next(upcoming(parse_cron(cron), after, system_zone())) <= time.time()
+def slots_ahead(cron: Cron, zone: Zone, served: float, now: float, until: float) -> tuple[int, ...]:
+    """Return the first slot after `served`, and those from `now` to the first after `until`."""
+    slots = {next(upcoming(cron, served, zone))}
+    for slot in upcoming(cron, now, zone):
+        slots.add(slot)
+        if slot > until or len(slots) == _MOST_SLOTS:
+            break
+    return tuple(sorted(slots))
 
 
 class InstalledSlots:
@@ -22,7 +30,10 @@ class InstalledSlots:
         self._unit = next((unit for unit in firing if unit.job == job and unit.cron), None)
 
     def any_since(self, instant: float) -> bool:
-        return self._unit is not None and has_passed(self._unit.cron, max(instant, self._unit.since))
+        if not (unit := self._unit):
+            return False
+        slots = upcoming(parse_cron(unit.cron), max(instant, unit.since), self._backend.zone_of(unit))
+        return next(slots) <= time.time()
 
     def will_fire_again(self) -> bool:
         """Return whether the scheduler is sure to make up for a slot, once the job's process has gone."""

@@ -85,7 +85,11 @@ def job_states(layout: Layout) -> list[Json]:
         entry = installed.jobs.get(job)
         row = {"job": job, "backend": None, "cron": written.get(job), "status": "inactive", "next_run": None}
         if entry:
-            row |= {"backend": entry.backend, **_timing(installed.backends, entry)}
+            timing = _timing(installed.backends, entry)
+            row |= {
+                "backend": entry.backend,
+                **{key: timing[key] for key in ("cron", "description", "status", "next_run")},
+            }
         rows.append(row | _past(installed.backends, job_history(layout, job)))
     return rows
 
@@ -133,17 +137,24 @@ def _report(backends: Backends, entry: Entry, entries: Sequence[Entry], asked_fr
 
 
 def _timing(backends: Backends, entry: Entry) -> Json:
-    state = "active" if entry.active else "suspended" if entry.unit.suspended else "inactive"
+    unit, backend = entry.unit, backends[entry.backend]
+    found = {
+        "cron": unit.cron or None,
+        "description": None,
+        "timezone": unit.timezone or backends.zone.name,
+        "guard": False,
+        "status": "active" if entry.active else "suspended" if unit.suspended else "inactive",
+        "next_run": None,
+    }
     try:
-        cron = parse_cron(entry.unit.cron)
+        cron, zone, timing = parse_cron(unit.cron), backend.zone_of(unit), backend.timing(unit)
     except OndatraError:  # the unit was edited
-        return {"cron": entry.unit.cron or None, "description": None, "status": state, "next_run": None}
-    next_run = None
+        return found
     if entry.active:
         from ondatra_sched.cron.upcoming import upcoming
 
-        next_run = backends.zone.moment(next(upcoming(cron, backends.now, backends.zone))).isoformat()
-    return {"cron": cron.text, "description": describe(cron), "status": state, "next_run": next_run}
+        found["next_run"] = zone.moment(next(upcoming(cron, backends.now, zone))).isoformat()
+    return found | {"description": describe(cron), "timezone": zone.name, "guard": not timing.is_exact}
 
 
 def _past(backends: Backends, history: JobHistory) -> Json:

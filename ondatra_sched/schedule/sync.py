@@ -45,7 +45,7 @@ def sync(
         installed.claim(force)
         plan, notes = _apply(installed, check_job, backend, repair=True)
     if plan.summary["added"]:
-        notes += advice(layout, plan.backend)
+        notes += advice(layout, plan.backend, plan.put)
     return {**plan.summary, "dry_run": False, "notes": notes}
 
 
@@ -125,7 +125,7 @@ def fault_in_file(layout: Layout, installed_jobs: Iterable[str]) -> str:
 def render_job(installed: Installed, backend: Backend, job: Job, *, suspended: bool) -> Entry:
     with _blaming_cron_of(job):
         cron = parse_cron(job.cron).text
-        return backend.render(installed.unit_for(job.name, cron, backend, suspended=suspended))
+        return backend.render(installed.unit_for(job.name, cron, backend, job.timezone, suspended=suspended))
 
 
 @contextmanager
@@ -165,20 +165,33 @@ class _Plan:
             suspended = old.unit.suspended if old and old.unit.root else mark == memory.SUSPENDED
             new = render_job(installed, backend, job, suspended=suspended)
             check_job(settings, job)
-            what = _verdict(old, new, repair)
+            what = _verdict(installed, old, new, repair)
             self.summary[what].append(name)
             self.summary["suspended"] += [name] * suspended
             self.put += [new] * (what != "unchanged")
+        if (old := installed.jobs.get(PIPELINE)) and old.unit.root and not old.edited:
+            self._follow_settings(installed, old, settings.timezone)
+
+    def _follow_settings(self, installed: Installed, old: Entry, timezone: str) -> None:
+        """Give the pipeline's schedule the project's zone, unless another was typed for it."""
+        if not old.unit.pinned and old.unit.timezone != timezone:
+            unit = installed.unit_like(
+                old.unit._replace(timezone=timezone), self.backend, suspended=old.unit.suspended
+            )
+            self.summary["rescheduled"].append(PIPELINE)
+            self.put.append(self.backend.render(unit))
+        elif installed.is_outdated(old):  # any change writes it anew
+            self.summary["repaired"].append(PIPELINE)
 
 
-def _verdict(old: Entry | None, new: Entry, repair: bool) -> str:
+def _verdict(installed: Installed, old: Entry | None, new: Entry, repair: bool) -> str:
     if not old:
         return "added"
-    if old.unit.cron != new.unit.cron:
+    if (old.unit.cron, old.unit.timezone) != (new.unit.cron, new.unit.timezone):
         return "rescheduled"
     is_same = old.unit._replace(year=new.unit.year, clock=new.unit.clock) == new.unit  # New Year is no fault
     is_astray = old.edited or old.active != new.active or old.backend != new.backend or not is_same
-    return "repaired" if repair and is_astray else "unchanged"
+    return "repaired" if repair and (is_astray or installed.is_outdated(old)) else "unchanged"
 
 
 def _apply(

@@ -1,4 +1,4 @@
-"""Finds the zone that the OS schedules in, and the one that `TZ` names."""
+"""Finds the zone that the OS schedules in, the one that `TZ` names, and any other by its name."""
 
 import os
 import sys
@@ -6,20 +6,22 @@ from datetime import UTC
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from ondatra_sched.cron.zone import Zone
+from ondatra_sched.errors import OndatraError
+from ondatra_sched.schedule.memory import LOCALTIME
 
-_LOCALTIME = "/etc/localtime"
+UNNAMED = "local time"
 
 
 def system_zone() -> Zone:
     if sys.platform == "win32":
-        return Zone("local time", None)
+        return Zone(UNNAMED, None)
     try:
-        with open(_LOCALTIME, "rb") as file:
+        with open(LOCALTIME, "rb") as file:
             rules = ZoneInfo.from_file(file)
     except (OSError, ValueError):
         return Zone("UTC", UTC)  # as the C library takes it
-    _, is_named, name = os.path.realpath(_LOCALTIME).rpartition("/zoneinfo/")
-    return Zone(name if is_named else "local time", rules)
+    _, is_named, name = os.path.realpath(LOCALTIME).rpartition("/zoneinfo/")
+    return Zone(name if is_named else UNNAMED, rules)
 
 
 def shell_zone() -> Zone:
@@ -29,4 +31,11 @@ def shell_zone() -> Zone:
     try:
         return Zone(name, ZoneInfo(name))
     except (ZoneInfoNotFoundError, ValueError, OSError):
-        return Zone("local time", None)  # a rule such as CET-1CEST, which the C library reads
+        return Zone(UNNAMED, None)  # a rule such as CET-1CEST, which the C library reads
+
+
+def named_zone(name: str) -> Zone:
+    try:
+        return Zone(name, ZoneInfo(name))
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise OndatraError(f"This machine has no time zone {name!r}.", "Run `pip install tzdata`.") from None

@@ -63,6 +63,21 @@ generated = (
 )
 
 
+_nth = st.builds("{}{}".format, st.integers(0, 7), st.sampled_from(["L", "#1", "#2", "#3", "#4", "#5"]))
+_month_ends = st.just("L") | _field(1, 31).map("{},L".format)
+_nth_weekdays = _nth | st.builds("{},{}".format, _nth | _field(0, 7), _nth)
+generated_month_ends = (
+    st.tuples(
+        st.sampled_from(["0 18", "30 0", "45 23", "30 2", "0,20 1,22"]),
+        _month_ends | _field(1, 31),
+        _field(1, 12),
+        _nth_weekdays | _field(0, 7),
+    )
+    .map(" ".join)
+    .filter(lambda text: _comes(text) and next(CronSim(text, datetime(2027, 1, 1)), None))
+)
+
+
 def cronsim_between(text, start, end):
     """In UTC terms where `start` has a zone, since times in one zone compare by their wall clock."""
     if start.tzinfo is None:

@@ -9,7 +9,7 @@ from hypothesis import given
 from ondatra_sched.cron.parse import parse_cron
 from ondatra_sched.cron.upcoming import upcoming
 from ondatra_sched.cron.zone import Zone
-from tests.cron.expressions import cronsim_between, generated, real_expressions, seeded
+from tests.cron.expressions import cronsim_between, generated, generated_month_ends, real_expressions, seeded
 
 START = datetime(2027, 1, 1, 12, 0, 30, tzinfo=UTC)
 BERLIN = Zone("Europe/Berlin", ZoneInfo("Europe/Berlin"))
@@ -30,7 +30,14 @@ def test_generated_schedules(text):
     assert agrees_with_cronsim(text)
 
 
+@seeded(100)
+@given(generated_month_ends)
+def test_generated_month_ends(text):
+    assert agrees_with_cronsim(text)
+
+
 def test_a_date_decades_away():
+    assert agrees_with_cronsim("0 0 * 2 1#5")
     assert agrees_with_cronsim("0 0 29 2 */7")
 
 

@@ -81,7 +81,7 @@ def _task_dates(schedule):
     )
     months = {index for index in range(1, 13) if calendar.month_name[index] in months}
     weekdays = {index for index in range(7) if calendar.day_name[index] in weekdays}
-    days = {int(node.text) for node in schedule.iterfind(".//{*}Day")}
+    days = {node.text for node in schedule.iterfind(".//{*}Day")}
     weeks = {node.text for node in schedule.iterfind(".//{*}Week")}
     assert schedule.findtext("{*}DaysInterval", "1") == schedule.findtext("{*}WeeksInterval", "1") == "1"
 
@@ -90,10 +90,13 @@ def _task_dates(schedule):
             "Last" in weeks and (day + timedelta(7)).month != day.month
         )
 
+    def in_days(day):
+        return str(day.day) in days or ("Last" in days and (day + timedelta(1)).day == 1)
+
     return {
         "ScheduleByDay": lambda day: True,
         "ScheduleByWeek": lambda day: day.weekday() in weekdays,
-        "ScheduleByMonth": lambda day: day.month in months and day.day in days,
+        "ScheduleByMonth": lambda day: day.month in months and in_days(day),
         "ScheduleByMonthDayOfWeek": lambda d: d.month in months and d.weekday() in weekdays and in_weeks(d),
     }[kind]
 

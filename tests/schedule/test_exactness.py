@@ -1,4 +1,4 @@
-"""The rendered file alone fires when cron would, or the schedule is refused."""
+"""A file with no guard fires when cron would, one with a guard at least then, or the schedule is refused."""
 
 import shutil
 import subprocess
@@ -13,7 +13,14 @@ from ondatra_sched.errors import OndatraError
 from ondatra_sched.schedule.backends import Backends
 from ondatra_sched.schedule.traits import NAMES
 from ondatra_sched.schedule.unit import Unit
-from tests.cron.expressions import cronsim_between, generated, real_expressions, seeded, shared_file
+from tests.cron.expressions import (
+    cronsim_between,
+    generated,
+    generated_month_ends,
+    real_expressions,
+    seeded,
+    shared_file,
+)
 from tests.schedule import expansion
 from tests.schedule.machines import AWKWARD_NAME, unavailable
 
@@ -29,16 +36,27 @@ def need(program):
         unavailable(f"{program} is not installed")
 
 
-def files(backend, cron, zone="UTC", root="/srv/shop"):
+def files(backend, cron, zone="UTC", root="/srv/shop", timezone=""):
     backends = Backends(Zone(zone, ZoneInfo(zone)))
     backends.now = NOON
-    return backends[backend].render(Unit("3f2a91b4", "pipeline", root, 7, ("/bin/true",), cron)).files
+    unit = Unit("3f2a91b4", "pipeline", root, 7, ("/bin/true",), cron, timezone=timezone)
+    return backends[backend].render(unit).files
+
+
+def fired(backend, cron):
+    if backend == "systemd":
+        need("systemd-analyze")
+    return getattr(expansion, f"by_{backend}")(files(backend, cron)[-1].content)
 
 
 def is_exact(backend, cron):
-    if backend == "systemd":
-        need("systemd-analyze")
-    return getattr(expansion, f"by_{backend}")(files(backend, cron)[-1].content) == expansion.by_cronsim(cron)
+    return fired(backend, cron) == expansion.by_cronsim(cron)
+
+
+def is_guarded_superset(backend, cron):
+    found = fired(backend, cron)
+    covers = all(minutes <= found.get(day, set()) for day, minutes in expansion.by_cronsim(cron).items())
+    return covers and "--only-after" in files(backend, cron)[0].content
 
 
 @pytest.mark.parametrize("backend", NAMES)
@@ -56,7 +74,7 @@ def test_schedules_that_trip_other_tools(backend):
 @given(cron=generated)
 def test_a_generated_schedule_is_exact_or_refused(backend, cron):
     try:
-        assert is_exact(backend, cron)
+        assert is_exact(backend, cron) or is_guarded_superset(backend, cron)
     except OndatraError as refusal:
         assert backend in ("launchd", "schtasks")
         assert refusal.exit_code == 2
@@ -76,8 +94,35 @@ def test_date_and_weekday_together(cron):
     assert is_exact("systemd", cron)
     assert is_exact("crontab", cron)
     for backend in ("launchd", "schtasks"):
-        with pytest.raises(OndatraError, match="both the date and the weekday"):
-            files(backend, cron)
+        assert is_guarded_superset(backend, cron)
+
+
+@pytest.mark.parametrize("backend", NAMES)
+@pytest.mark.parametrize(
+    "cron", ["0 18 L * *", "0 18 15,L 2,6 *", "0 18 * * 5L", "0 9 * 3 2#2,4#4", "0 9 L * 1"]
+)
+def test_a_month_end_is_exact_where_the_scheduler_has_a_word_for_it(backend, cron):
+    if backend in ("systemd", "schtasks"):
+        assert is_exact(backend, cron)
+        assert "--only-after" not in files(backend, cron)[0].content
+    else:
+        assert is_guarded_superset(backend, cron)
+        assert len(fired(backend, cron)) <= 5 * len(expansion.by_cronsim(cron))
+
+
+@pytest.mark.parametrize("backend", NAMES)
+@seeded(25)
+@given(cron=generated_month_ends)
+def test_a_generated_month_end_is_exact_or_guarded(backend, cron):
+    assert is_exact(backend, cron) or is_guarded_superset(backend, cron)
+
+
+@pytest.mark.parametrize("backend", ["launchd", "schtasks", "crontab"])
+def test_the_machines_own_zone_leaves_the_file_exact(backend):
+    for cron in ("30 2 * * *", "*/5 9-17 * * 1-5"):
+        content = files(backend, cron, "Europe/Paris", timezone="Europe/Paris")[0].content
+        assert getattr(expansion, f"by_{backend}")(content) == expansion.by_cronsim(cron)
+    assert "--only-after" not in files(backend, "*/5 * * * *", timezone="Asia/Kathmandu")[0].content
 
 
 def test_task_scheduler_holds_a_first_sunday():
@@ -140,7 +185,7 @@ def test_hourly_in_a_half_hour_zone_keeps_its_minute():
 def test_tasks_are_valid_by_the_schema(tmp_path):
     need("xmllint")
     schema = shared_file("task.xsd")
-    for number, cron in enumerate([*real_expressions(), *CASES, "0 4 1-7 * */7"]):
+    for number, cron in enumerate([*real_expressions(), *CASES, "0 4 1-7 * */7", "0 4 1,L * 5L,1#2"]):
         content = files("schtasks", cron, root=f"/srv/<{AWKWARD_NAME}>")[0].content
         (tmp_path / f"{number}.xml").write_text(content, encoding="utf-16")
     checked = subprocess.run(

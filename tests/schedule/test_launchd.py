@@ -56,16 +56,16 @@ def test_an_unloaded_or_damaged_agent_shows_and_can_be_removed(launchd, shop):
     assert list(plist_path(launchd, label).parent.iterdir()) == []
 
 
-def test_a_firing_on_an_extra_day_is_dropped_but_a_late_or_manual_one_is_not(launchd, shop):
+def test_a_guard_with_no_start_counts_from_when_the_plist_was_written(launchd, shop):
+    """The first release wrote such agents."""
     label = launchd.install(shop, f"0 9 * {FAR_MONTH} 1")["unit"]
-    fire(launchd, label)
-    launchd.schedule(shop, "run")
-    ended_runs(shop, 2)
+    argv = plistlib.loads(plist_path(launchd, label).read_bytes())["ProgramArguments"]
+    assert argv[-2] == "--since"
+    assert "dropped a firing" in launchd.call(*argv[:-2]).stderr
     a_year_ago = time.time() - 366 * 86400
     os.utime(plist_path(launchd, label), (a_year_ago, a_year_ago))
-    fire(launchd, label)
-    fire(launchd, label)
-    assert [run.status for run in ended_runs(shop, 4)] == ["skipped", "ok", "ok", "skipped"]
+    assert ["dropped a firing" in launchd.call(*argv[:-2]).stderr for _ in range(2)] == [False, True]
+    assert [run.status for run in ended_runs(shop)] == ["ok"]
 
 
 def test_elsewhere_no_firing_is_dropped_and_the_log_is_bounded(launchd, shop):

@@ -156,7 +156,7 @@ def test_the_jobs_in_the_file_come_with_the_pipeline(machine, shop):
 
 
 def test_a_bad_job_does_not_hold_back_the_pipeline(schtasks, shop):
-    shop.write("ondatra.toml", jobs(report="0 0 */2 * 1"))
+    shop.write("ondatra.toml", jobs(report="0,1,3,7,12,20,30,44,59 0,1,3,7,12,20,23 1 * 1"))
     found = schtasks.install(shop)
     assert found["status"] == "active"
     assert "ondatra.toml:2: Task Scheduler cannot hold" in found["problems"][0]

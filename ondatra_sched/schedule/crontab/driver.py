@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from functools import cached_property
 from shutil import which
 
-from ondatra_sched.cron.parse import parse_cron
+from ondatra_sched.cron.expression import Cron
+from ondatra_sched.cron.portable import portable_fields
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.atomic import write_atomically
 from ondatra_sched.project.layout import Layout, user_state_home
 from ondatra_sched.runs.lock import Lock
 from ondatra_sched.schedule.account import user_name
-from ondatra_sched.schedule.backend import Backend, cannot_join_days
+from ondatra_sched.schedule.backend import Backend
 from ondatra_sched.schedule.crontab import line
 from ondatra_sched.schedule.crontab.blocks import find_blocks, variables_above, with_blocks
 from ondatra_sched.schedule.crontab.daemon import is_cron_running, wait_until_an_edit_would_show
@@ -31,22 +32,19 @@ def backup_path() -> str:
 
 class Crontab(Backend):
     name = "crontab"
-    _is_busybox = False
     _last_read = ""
 
     def files(self, unit: Unit, record: str) -> tuple[File, ...]:
         from ondatra_sched.schedule.render import render
 
-        cron = parse_cron(unit.cron)
-        if self._is_busybox and line.needs_both_days(cron):
-            raise cannot_join_days(cron, "BusyBox's cron")
+        timing = self.timing(unit)
         content = render(
             "crontab/block",
             name=unit.name,
             record=record,
             suspended=unit.suspended,
-            fields=line.fields(cron),
-            command=line.command(unit.argv(self.name)),
+            fields=portable_fields(timing.cron),
+            command=line.command(unit.argv(self.name, timing.guard)),
         )
         return (File("crontab", content),)
 
@@ -54,10 +52,16 @@ class Crontab(Backend):
         return find_blocks(files[0].content)[0].body
 
     def prepare(self) -> None:
-        program = which("crontab")
-        if not program:
+        if not which("crontab"):
             raise OndatraError("There is no `crontab` program.", "Install cron, and start it.")
-        self._is_busybox = os.path.basename(os.path.realpath(program)) in ("busybox", "bbsuid")
+
+    def can_say(self, cron: Cron) -> bool:
+        """Return whether cron can say it. BusyBox has no way to ask for both the date and the weekday."""
+        is_busybox = os.path.basename(os.path.realpath(which("crontab") or "crontab")) in (
+            "busybox",
+            "bbsuid",
+        )
+        return super().can_say(cron) or not (is_busybox or cron.day.has_last or cron.weekday.nth)
 
     def read(self, project_id: str = "") -> list[Entry]:
         was_chosen = os.path.exists(backup_path())
@@ -94,7 +98,8 @@ class Crontab(Backend):
         """Start the line with what cron would give it, since cron cannot start one on request."""
         home = os.path.expanduser("~")
         environment = {"HOME": home, "LOGNAME": user_name(), "PATH": "/usr/bin:/bin", "SHELL": "/bin/sh"}
-        spawn(unit.argv(self.name), environment | variables_above(self._last_read, unit.name), home)
+        argv = unit.argv(self.name, self.timing(unit).guard)
+        spawn(argv, environment | variables_above(self._last_read, unit.name), home)
 
     def overrides(self, unit: Unit) -> list[str]:
         zone = variables_above(self._last_read, unit.name).get("CRON_TZ")

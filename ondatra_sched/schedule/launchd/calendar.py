@@ -3,7 +3,7 @@
 from itertools import product
 
 from ondatra_sched.cron.expression import Cron, Days, Field
-from ondatra_sched.schedule.backend import cannot_hold, cannot_join_days
+from ondatra_sched.schedule.backend import cannot_hold
 
 MAX_ENTRIES = 1000
 
@@ -36,8 +36,6 @@ def _dates(cron: Cron) -> list[Keys]:
 
 
 def _dates_of(cron: Cron, rule: Days) -> list[Keys]:
-    if rule.of_month and rule.of_week:
-        raise cannot_join_days(cron, "launchd")
     months = _each("Month", cron.month)
     if rule.of_week:
         return [month | {"Weekday": weekday} for month in months for weekday in rule.of_week]
@@ -45,7 +43,7 @@ def _dates_of(cron: Cron, rule: Days) -> list[Keys]:
         return months
     if cron.month.is_full:
         return [{"Day": day} for day in rule.of_month]
-    return [{"Month": month, "Day": day} for month, day in cron.dates(rule.of_month)]
+    return [{"Month": month, "Day": day} for month, day in cron.dates(rule)]
 
 
 def _each(key: str, field: Field) -> list[Keys]:

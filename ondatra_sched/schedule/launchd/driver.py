@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from ondatra_sched.cron.parse import parse_cron
+from ondatra_sched.cron.expression import Cron
 from ondatra_sched.project.layout import SETTINGS_FILE
 from ondatra_sched.schedule.account import user_id
 from ondatra_sched.schedule.argv import WATCHER
@@ -40,22 +40,28 @@ class Launchd(Backend):
     def files(self, unit: Unit, record: str) -> tuple[File, ...]:
         from ondatra_sched.schedule.render import render
 
-        cron = None if unit.job == WATCHER else parse_cron(unit.cron)
-        entries = calendar(cron) if cron else []
+        timing = None if unit.job == WATCHER else self.timing(unit)
+        entries = calendar(timing.cron) if timing else []
         content = render(
             "launchd/agent.plist",
             label=self.label(unit),
-            argv=unit.argv(self.name, guard=unit.cron if cron and fires_on_extra_days(cron) else ""),
+            argv=unit.argv(self.name, timing.guard if timing else ()),
             record=record,
             log=_path(unit, ".log"),
             background=not self._has_gui,
-            watched="" if cron else os.path.join(unit.root, SETTINGS_FILE),
+            watched="" if timing else os.path.join(unit.root, SETTINGS_FILE),
             entries=[] if unit.suspended else entries,  # it stays loaded, for `schedule run`
         )
         return (File(_path(unit, ".plist"), content),)
 
     def checked_text(self, files: Sequence[File]) -> str:
         return _take_apart(files[0])[1]
+
+    def fires_on_extra_days(self, cron: Cron) -> bool:
+        return fires_on_extra_days(cron)
+
+    def check_limits(self, cron: Cron) -> None:
+        calendar(cron)
 
     def prepare(self) -> None:
         gui, user = _domains()

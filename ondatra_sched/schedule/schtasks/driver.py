@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from tempfile import TemporaryDirectory
 from xml.etree import ElementTree
 
-from ondatra_sched.cron.parse import parse_cron
+from ondatra_sched.cron.expression import Cron
 from ondatra_sched.schedule.backend import MODULE_ARGUMENTS, Backend, unwritable
 from ondatra_sched.schedule.programs import Reply, call, windows_command_line
-from ondatra_sched.schedule.schtasks.triggers import triggers
+from ondatra_sched.schedule.schtasks.triggers import Trigger, triggers, weeks_of
 from ondatra_sched.schedule.unit import NAME_PATTERN, Entry, File, Unit, read_record
 
 _ABSENT = 0x80070002
@@ -33,7 +33,8 @@ class Schtasks(Backend):
     def files(self, unit: Unit, record: str) -> tuple[File, ...]:
         from ondatra_sched.schedule.render import render
 
-        command, *arguments = unit.argv(self.name)
+        timing = self.timing(unit)
+        command, *arguments = unit.argv(self.name, timing.guard)
         for path in (command, unit.root):
             if found := _EXPANDED.search(path):
                 raise unwritable(path, f"{found[0]!r} as in a variable", "Task Scheduler")
@@ -42,7 +43,7 @@ class Schtasks(Backend):
         content = render(
             "schtasks/task.xml",
             record=record,
-            triggers=triggers(parse_cron(unit.cron), self.zone.moment(self.now).replace(tzinfo=None)),
+            triggers=self._triggers(timing.cron),
             suspended=unit.suspended,  # the triggers and not the task, or `schedule run` would be refused
             command=command,
             arguments=windows_command_line(arguments),
@@ -51,6 +52,12 @@ class Schtasks(Backend):
 
     def checked_text(self, files: Sequence[File]) -> str:
         return _checked_text(_parse(files[0].content))
+
+    def can_say(self, cron: Cron) -> bool:
+        return all(weeks_of(rule) for rule in cron.day_rules if rule.of_week)
+
+    def check_limits(self, cron: Cron) -> None:
+        self._triggers(cron)
 
     def prepare(self) -> None:
         self._is_installing = True
@@ -89,6 +96,9 @@ class Schtasks(Backend):
 
     def finish_install(self, root: str) -> list[str]:
         return ["The task runs while you are logged on; a locked screen is fine."]
+
+    def _triggers(self, cron: Cron) -> list[Trigger]:
+        return triggers(cron, self.zone.moment(self.now).replace(tzinfo=None))
 
     def _names(self) -> list[re.Match[str]]:
         reply = _schtasks("/query", "/fo", "csv", "/nh")

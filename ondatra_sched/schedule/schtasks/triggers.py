@@ -3,8 +3,8 @@
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from ondatra_sched.cron.expression import MONTH_NAMES, WEEKDAY_NAMES, Cron, Days
-from ondatra_sched.schedule.backend import cannot_hold, cannot_join_days
+from ondatra_sched.cron.expression import LAST_SEVEN, MONTH_NAMES, WEEKDAY_NAMES, Cron, Days, days_of_week
+from ondatra_sched.schedule.backend import cannot_hold
 from ondatra_sched.schedule.schtasks.times import Series, cover
 
 MAX_TRIGGERS = 48
@@ -13,7 +13,7 @@ _SCHEDULER = "Task Scheduler"
 
 class ScheduleBy(NamedTuple):
     element: str
-    of_month: tuple[int, ...] = ()
+    of_month: tuple[int | str, ...] = ()
     weeks: tuple[str, ...] = ()
     of_week: tuple[str, ...] = ()
     months: tuple[str, ...] = ()
@@ -44,17 +44,22 @@ def triggers(cron: Cron, now: datetime) -> list[Trigger]:
 def _schedule_by(cron: Cron, rule: Days) -> ScheduleBy:
     months = tuple(MONTH_NAMES[month - 1] for month in cron.month.values)
     weekdays = tuple(WEEKDAY_NAMES[day] for day in rule.of_week or ())
-    if cron.month.is_full and not rule.of_month:
+    if cron.month.is_full and not rule.has_date:
         return ScheduleBy("ScheduleByWeek", of_week=weekdays) if weekdays else ScheduleBy("ScheduleByDay")
-    if not weekdays:
-        return ScheduleBy("ScheduleByMonth", of_month=rule.of_month or tuple(range(1, 32)), months=months)
-    weeks: tuple[str, ...] = ("1", "2", "3", "4", "Last")
-    if rule.of_month:  # only whole weeks will do, as in `1-7 * */7` for the first Sunday
-        numbers = sorted({(day + 6) // 7 for day in rule.of_month})
-        if len(rule.of_month) != 7 * len(numbers):
-            raise cannot_join_days(cron, _SCHEDULER)
-        weeks = tuple(map(str, numbers))
-    return ScheduleBy("ScheduleByMonthDayOfWeek", weeks=weeks, of_week=weekdays, months=months)
+    if weekdays:
+        return ScheduleBy("ScheduleByMonthDayOfWeek", weeks=weeks_of(rule), of_week=weekdays, months=months)
+    days = ("Last",) if rule.from_end else rule.of_month or tuple(range(1, 32))
+    return ScheduleBy("ScheduleByMonth", of_month=days, months=months)
+
+
+def weeks_of(rule: Days) -> tuple[str, ...]:
+    """Return the weeks of the month that the rule's dates make up, or none if they are not whole weeks."""
+    if rule.from_end:
+        return ("Last",) if rule.from_end == LAST_SEVEN and not rule.of_month else ()
+    if not rule.of_month:
+        return ("1", "2", "3", "4", "Last")
+    weeks = [week for week in range(1, 5) if set(days_of_week(week)) <= set(rule.of_month)]
+    return tuple(map(str, weeks)) if len(rule.of_month) == 7 * len(weeks) else ()
 
 
 def _trigger(series: Series, days: ScheduleBy, now: datetime) -> Trigger:

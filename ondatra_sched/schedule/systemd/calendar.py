@@ -3,31 +3,25 @@
 Values are plain lists, because systemd's own steps skip runs at the turn of a month.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from itertools import groupby
 
 from ondatra_sched.cron.expression import WEEKDAY_NAMES, Cron, Field
-from ondatra_sched.cron.zone import ClockChange, Zone
+from ondatra_sched.cron.superset import is_same_on
+from ondatra_sched.cron.zone import ClockChange, Zone, changes_ahead
 
-YEARS_DATED = 10
-
-
-def changes_ahead(zone: Zone, year: int) -> list[ClockChange]:
-    """Return the clock changes from the start of `year` to the end of the tenth year after it."""
-    start, end = (int(datetime(y, 1, 1, tzinfo=UTC).timestamp()) for y in (year, year + YEARS_DATED + 1))
-    return list(zone.changes(start, end))
+_UTC = Zone("UTC", UTC)
 
 
-def calendar(
-    cron: Cron, zone: Zone, now: float, changes: Sequence[ClockChange]
-) -> tuple[list[str], list[str]]:
+def calendar(cron: Cron, zone: Zone, year: int, *, name_zone: bool) -> tuple[list[str], list[str]]:
     """Return the recurring lines, and dated ones for what those miss at clock changes. systemd ORs them."""
-    offsets = {zone.offset(now), *(offset for change in changes for offset in change[1:])}
-    if changes and _is_same_in_utc(cron, offsets):
+    changes = changes_ahead(zone, year)
+    # UTC has no repeated hour, through which systemd stays silent.
+    if changes and is_same_on(cron, zone, _UTC, year):
         return [f"{line} UTC" for line in _recurring(cron)], []
     missed = (slot for change in changes for slot in _missed(cron, change))
-    return list(_recurring(cron)), list(_dated(missed))
+    return [line + f" {zone.name}" * name_zone for line in _recurring(cron)], list(_dated(missed))
 
 
 def _recurring(cron: Cron) -> Iterator[str]:
@@ -35,16 +29,8 @@ def _recurring(cron: Cron) -> Iterator[str]:
         weekdays = ",".join(
             WEEKDAY_NAMES[day][:3] for day in sorted(rule.of_week or (), key=lambda d: d or 7)
         )
-        date = f"*-{_field(cron.month)}-{_listed(rule.of_month) if rule.of_month else '*'}"
-        yield f"{weekdays} {date} {_field(cron.hour)}:{_field(cron.minute)}:00".lstrip()
-
-
-def _is_same_in_utc(cron: Cron, offsets: set[int]) -> bool:
-    """Return whether UTC gives the same slots. It has no repeated hour, in which systemd stays silent."""
-    every_hour = cron.hour.is_full and cron.month.is_full and cron.day_rules == ((None, None),)
-    seconds = {minute * 60 for minute in cron.minute.values}
-    unmoved = all({(second + offset) % 3600 for second in seconds} == seconds for offset in offsets)
-    return every_hour and unmoved and not cron.is_fixed_time
+        days = f"~{_listed(rule.from_end)}" if rule.from_end else f"-{_listed(rule.of_month or ()) or '*'}"
+        yield f"{weekdays} *-{_field(cron.month)}{days} {_field(cron.hour)}:{_field(cron.minute)}:00".lstrip()
 
 
 def _missed(cron: Cron, change: ClockChange) -> list[int]:

@@ -7,14 +7,15 @@ from functools import cached_property
 from zlib import crc32
 
 from ondatra_sched.cron.describe import describe
+from ondatra_sched.cron.expression import Cron
 from ondatra_sched.cron.parse import parse_cron
-from ondatra_sched.cron.zone import ClockChange
+from ondatra_sched.cron.zone import YEARS_AHEAD, Zone, changes_ahead
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.layout import SETTINGS_FILE
 from ondatra_sched.project.stamps import SECOND_NS, stamp
 from ondatra_sched.schedule.argv import WATCHER
 from ondatra_sched.schedule.backend import Backend
-from ondatra_sched.schedule.systemd.calendar import YEARS_DATED, calendar, changes_ahead
+from ondatra_sched.schedule.systemd.calendar import calendar
 from ondatra_sched.schedule.systemd.manager import Manager, enable_linger, linger, linger_command
 from ondatra_sched.schedule.systemd.quoting import command_line, literal
 from ondatra_sched.schedule.unit import Entry, File, Unit, read_record
@@ -34,24 +35,25 @@ class Systemd(Backend):
         from ondatra_sched.schedule.render import render
 
         title = f"ondatrasql {unit.job or 'sync'} in {unit.root}"
+        timing = None if unit.job == WATCHER else self.timing(unit)
         service = render(
             "systemd/job.service",
             title=literal(title).replace("\\", "/"),  # a last backslash would join the next line
             record=record,
             is_watcher=unit.job == WATCHER,
-            command=command_line(unit.argv(self.name)),
+            command=command_line(unit.argv(self.name, timing.guard if timing else ())),
         )
-        if unit.job == WATCHER:
+        if not timing:
             trigger = render("systemd/watcher.path", watched=literal(os.path.join(unit.root, SETTINGS_FILE)))
         else:
             cron = parse_cron(unit.cron)
-            recurring, dated = calendar(cron, self.zone, self.now, self._changes)
+            recurring, dated = calendar(timing.cron, timing.clock, unit.year, name_zone=bool(unit.timezone))
             trigger = render(
                 "systemd/job.timer",
                 job=unit.job,
                 cron=cron.text,
                 description=describe(cron),
-                zone=self.zone.name,
+                zone=timing.clock.name,
                 recurring=recurring,
                 dated=dated,
             )
@@ -60,17 +62,24 @@ class Systemd(Backend):
     def checked_text(self, files: Sequence[File]) -> str:
         return _RECORD.sub("", "".join(file.content for file in files))
 
-    def clock_digest(self, year: int) -> int:
-        changes = self._changes if year == self.year else changes_ahead(self.zone, year)
+    def clock_for(self, cron: Cron, zone: Zone) -> Zone:
+        return zone
+
+    def can_say(self, cron: Cron) -> bool:
+        return not any(rule.of_month and rule.from_end for rule in cron.day_rules)
+
+    def digest(self, unit: Unit) -> int:
+        changes = changes_ahead(self.zone_of(unit), unit.year)
         return crc32(repr([tuple(change) for change in changes]).encode()) if changes else 0
 
-    def clock_problem(self, unit: Unit) -> str:
-        digest = self.clock_digest(unit.year)
-        if unit.clock != digest or unit.zone != self.zone.name:
-            now = "has new rules" if unit.zone == self.zone.name else f"is now {self.zone.name}"
-            return f"The time zone has changed: it was {unit.zone} at install, and {now}."
-        if digest and self.year >= unit.year + YEARS_DATED:
-            return f"The unit's dates of clock changes end in {unit.year + YEARS_DATED}."
+    def why_outdated(self, unit: Unit) -> str:
+        digest = self.digest(unit)
+        if unit.timezone and unit.clock != digest:
+            return f"The time zone {unit.timezone} has new rules."
+        if not unit.timezone and (unit.clock, unit.zone) != (digest, self.zone.name):
+            return self.zone_change(unit)
+        if digest and self.year >= unit.year + YEARS_AHEAD:
+            return f"The unit's dates of clock changes end in {unit.year + YEARS_AHEAD}."
         return ""
 
     def explain_absence(self, error: OndatraError) -> OndatraError:
@@ -163,10 +172,6 @@ class Systemd(Backend):
     @cached_property
     def _manager(self) -> Manager:
         return Manager()
-
-    @cached_property
-    def _changes(self) -> list[ClockChange]:
-        return changes_ahead(self.zone, self.year)
 
     @cached_property
     def _folder(self) -> str:
