@@ -8,8 +8,8 @@ from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.layout import SETTINGS_FILE, Layout
 from ondatra_sched.project.settings import DEFAULT_TIMEOUT, PIPELINE, load_settings
 from ondatra_sched.project.stamps import stamp
-from ondatra_sched.runs.history import JobHistory
-from ondatra_sched.runs.history_file import ERRORS
+from ondatra_sched.runs.history.reader import JobHistory
+from ondatra_sched.runs.outcome import ERRORS
 from ondatra_sched.runs.queue import has_tick
 from ondatra_sched.runs.transcript import duration
 from ondatra_sched.schedule import memory

@@ -9,7 +9,7 @@ from ondatra_sched.cron.parse import parse_cron
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.layout import SETTINGS_FILE, Layout
 from ondatra_sched.project.settings import PIPELINE, load_settings
-from ondatra_sched.runs.history import JobHistory, Run, job_history, job_names
+from ondatra_sched.runs.history.reader import JobHistory, Run, job_history, job_names
 from ondatra_sched.schedule import health, memory
 from ondatra_sched.schedule.argv import WATCHER
 from ondatra_sched.schedule.backends import Backends

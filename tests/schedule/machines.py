@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from ondatra_sched.runs.history import list_runs
+from ondatra_sched.runs.history.reader import list_runs
 from tests.support import PROGRAM
 
 TOOLS = Path(__file__).parent / "tools"

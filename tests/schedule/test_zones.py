@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from ondatra_sched.jobs.check import check_job
-from ondatra_sched.runs.history import list_runs
+from ondatra_sched.runs.history.reader import list_runs
 from ondatra_sched.schedule import memory, zones
 from ondatra_sched.schedule.firing import parse_firing
 from ondatra_sched.schedule.install import install
