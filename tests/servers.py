@@ -41,6 +41,7 @@ class Server:
     """A server process of our own, which listens on no network."""
 
     stop_signal = signal.SIGTERM
+    last_signal = getattr(signal, "SIGKILL", None)  # its data is not needed again
 
     def __init__(self):
         self.folder = tempfile.mkdtemp(prefix="db", dir="/tmp")  # a socket's path must be short
@@ -80,6 +81,7 @@ class Server:
             self.create()
             yield self
         finally:
+            self.stop_signal = self.last_signal
             self.stop()
             shutil.rmtree(self.folder)
 
@@ -93,6 +95,7 @@ class Server:
 
 class PostgresServer(Server):
     stop_signal = signal.SIGINT  # it does not wait for clients
+    last_signal = getattr(signal, "SIGQUIT", None)
 
     def __init__(self, *options):
         self.driver = pytest.importorskip("psycopg")
@@ -153,7 +156,7 @@ class Standby(PostgresServer):
 class PgBouncer(PostgresServer):
     """Pools by transaction, with one connection for each user and database, so all clients share it."""
 
-    stop_signal = getattr(signal, "SIGKILL", signal.SIGTERM)
+    stop_signal = last_signal = Server.last_signal
 
     def __init__(self, primary):
         super().__init__()

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from ondatra_sched.connections.endpoint import Endpoint
-from ondatra_sched.project.environment import Environment
 from ondatra_sched.project.settings import Connection
 from ondatra_sched.warehouse.opening import open_warehouse
 from ondatra_sched.warehouse.session import QueryError, Session
@@ -14,17 +13,14 @@ from ondatra_sched.warehouse.session import QueryError, Session
 class DuckDBFile(Endpoint):
     kind = "duckdb"
 
-    def __init__(self, connection: Connection, environment: Environment, path: str, shown: str) -> None:
-        super().__init__(connection, environment)
+    def __init__(self, connection: Connection, path: str, shown: str) -> None:
+        super().__init__(connection)
         self.path = path
-        self.shown = environment.redact(shown)
+        self.shown = shown
 
     def version(self) -> str:
         with self.connect(write=False) as session:
             return f"DuckDB {session.value('SELECT version()')}"
-
-    def is_file(self, path: str) -> bool:
-        return os.path.realpath(self.path) == os.path.realpath(path)
 
     @contextmanager
     def connect(self, *, write: bool, note: Callable[[str], None] = lambda _: None) -> Iterator[Session]:

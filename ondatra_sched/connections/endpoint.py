@@ -1,10 +1,11 @@
 """Says what every kind of connection offers, whichever driver is behind it."""
 
+import os
+import sys
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.project.environment import Environment
 from ondatra_sched.project.settings import Connection
 
 APPLICATION_NAME = "ondatra-sched"
@@ -17,26 +18,32 @@ class Endpoint(ABC):
 
     kind: ClassVar[str]
     shown: str  # where it is, with no password
+    path = ""  # of a database that is a file
 
-    def __init__(self, connection: Connection, environment: Environment) -> None:
+    def __init__(self, connection: Connection) -> None:
         self.name = connection.name
         self.where = connection.where
-        self._environment = environment
 
     @abstractmethod
     def version(self) -> str:
         """Connects, changes nothing, and returns the product with its version."""
 
+    def is_file(self, path: str) -> bool:
+        return bool(self.path) and os.path.realpath(self.path) == os.path.realpath(path)
+
     def failure(self, reason: object, hint: str = "") -> OndatraError:
         """Returns the error for something that went wrong on an open connection."""
-        return OndatraError(self._environment.redact(f"Connection {self.name}: {str(reason).strip()}"), hint)
+        return OndatraError(f"Connection {self.name}: {str(reason).strip()}", hint)
 
     def unreachable(self, reason: object, check: str = "that the server is up, and the url") -> OndatraError:
         first_line = str(reason).strip().partition("\n")[0]
-        return OndatraError(
-            self._environment.redact(f"Cannot connect to {self.name} ({self.shown}): {first_line}"),
-            f"Check {check} at {self.where}.",
-        )
+        hint = f"Check {check} at {self.where}."
+        if sys.platform == "darwin" and "No route to host" in str(reason):
+            hint += (
+                " macOS 15 and later may deny a scheduled run the local network. Allow Python under "
+                "System Settings > Privacy & Security > Local Network."
+            )
+        return OndatraError(f"Cannot connect to {self.name} ({self.shown}): {first_line}", hint)
 
     def invalid_url(self, hint: str) -> OndatraError:
         """Returns an error that does not quote the URL, which may hold a password."""

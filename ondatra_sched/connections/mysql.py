@@ -35,7 +35,7 @@ class MySQLServer(Endpoint):
     kind = "mysql"
 
     def __init__(self, connection: Connection, environment: Environment, url: str, root: str) -> None:
-        super().__init__(connection, environment)
+        super().__init__(connection)
         try:
             parts = urlsplit(url)
             port, extra = parts.port, dict(parse_qsl(parts.query, strict_parsing=bool(parts.query)))

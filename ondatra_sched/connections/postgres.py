@@ -42,7 +42,7 @@ class PostgresServer(Endpoint):
     kind = "postgres"
 
     def __init__(self, connection: Connection, environment: Environment, url: str) -> None:
-        super().__init__(connection, environment)
+        super().__init__(connection)
         self._options = self._parse(url)
         for key in ("password", "sslpassword"):
             environment.hide(self._options.get(key, ""))

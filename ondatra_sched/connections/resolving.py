@@ -19,13 +19,13 @@ def resolve(layout: Layout, connection: Connection, environment: Environment) ->
         from ondatra_sched.connections.duckdb_file import DuckDBFile
 
         path = file_of(layout, connection, environment)
-        return DuckDBFile(connection, environment, path, layout.relative(path))
+        return DuckDBFile(connection, path, layout.relative(path))
     url = environment.expand(connection.url, connection.where)
     if url.startswith(_SQLITE) and url != _SQLITE:
         from ondatra_sched.connections.sqlite import SQLiteFile
 
         path = _absolute(layout, unquote(url.removeprefix(_SQLITE)))
-        return SQLiteFile(connection, environment, path, layout.relative(path))
+        return SQLiteFile(connection, path, layout.relative(path))
     if url.startswith(("mysql://", "mariadb://")):
         _need(connection, "pymysql", "MySQL", "mysql")
         from ondatra_sched.connections.mysql import MySQLServer

@@ -7,17 +7,16 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from ondatra_sched.connections.endpoint import LOCK_SECONDS, Endpoint
-from ondatra_sched.project.environment import Environment
 from ondatra_sched.project.settings import Connection
 
 
 class SQLiteFile(Endpoint):
     kind = "sqlite"
 
-    def __init__(self, connection: Connection, environment: Environment, path: str, shown: str) -> None:
-        super().__init__(connection, environment)
+    def __init__(self, connection: Connection, path: str, shown: str) -> None:
+        super().__init__(connection)
         self.path = path
-        self.shown = environment.redact(shown)
+        self.shown = shown
 
     def version(self) -> str:
         with self.transaction(write=False):

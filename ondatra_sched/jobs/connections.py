@@ -83,7 +83,7 @@ def try_connection(settings: Settings, connection: Connection, note: Note) -> di
                     wait_for(lock, note)
                 version = endpoint.version()
     except OndatraError as error:
-        return {**found, "ok": False, "version": None, "error": environment.redact(str(error))}
+        return {**found, "ok": False, "version": None, "error": str(error)}
     return {**found, "ok": True, "version": version, "error": None}
 
 

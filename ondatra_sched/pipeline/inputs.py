@@ -52,7 +52,7 @@ class Inputs:
 
         def need(name: str) -> Need:
             held, stored = before.held if before.version else None, workspace.store.get(target.key)
-            return Need(before.sources.get(name), wants_all, held, stored.sources.get(name))
+            return Need(before.sources.get(name), wants_all, held, stored.sources.get(name), target.key)
 
         context, digest = workspace.context, target.model.digest
         self.scans = {scan: class_of(scan)(scan, context, need(digest(scan))) for scan in target.scans}

@@ -1,10 +1,14 @@
-"""Which class of source reads what a query names."""
+"""Says which class of source reads what a query names."""
 
 from ondatra_sched.sources.scan import Scan
 from ondatra_sched.sources.source import ScanSource
 
 
 def class_of(scan: Scan) -> type[ScanSource]:
+    if scan.function == "connection":
+        from ondatra_sched.sources.databases.source import DatabaseSource
+
+        return DatabaseSource
     from ondatra_sched.sources.files.source import FileSource
 
     return FileSource

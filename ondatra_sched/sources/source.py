@@ -5,14 +5,15 @@ which rows changed. It tells `Context.watch` what an idle tick must look at, and
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar, cast
 
 from ondatra_sched.project.environment import Environment
 from ondatra_sched.project.settings import Settings
 from ondatra_sched.runs.report import Observer
 from ondatra_sched.runs.snapshot import Watch
+from ondatra_sched.sources.databases.table_read import TableRead
 from ondatra_sched.sources.scan import Scan
 from ondatra_sched.warehouse.changes import Change, Unsupported
 from ondatra_sched.warehouse.session import Column, Session
@@ -69,6 +70,8 @@ class Context:
     now: float
     is_dry: bool  # nothing will be fetched or written
     fetches: dict[str, Fetch]
+    table_reads: list[TableRead] = field(default_factory=list)  # of connections, by all the project's models
+    is_aside: bool = False  # it is a plan, which builds whole tables in a database of its own
 
     def shared(self, key: str, make: Callable[[], SomeFetch]) -> SomeFetch:
         """Return the run's one fetch for this key, which several sources may need."""
@@ -84,6 +87,10 @@ class Need(NamedTuple):
     wants_all: bool = False  # it is to be written even if the source has not changed
     held: WriteResult | None = None  # its columns and rows now
     earlier: Any = None  # what it remembers, even where `--full` says not to trust that
+    key: str = ""  # its own. A table named by this key, a space and any word is dropped with a copy
+    query: str = ""  # the SQL of its model
+    only_adds: bool = False  # its model keeps the rows that leave the source
+    all_scans: Callable[[], Iterable[Scan]] = tuple  # those of the whole project
 
 
 class Source(ABC):
@@ -160,3 +167,12 @@ class ScanSource(Source):
         self.scan = scan
         self.context = context
         self.need = need
+
+    @staticmethod
+    def conventions(remembered: Any) -> dict[str, tuple[str, str]]:
+        """Return the type, and the decimal mark or date format, that was inferred for each column of text."""
+        return {}
+
+    def differences(self, table: str) -> Change | str | None:
+        """Return how our copy differs from a source that must be copied, or why that cannot be told."""
+        raise NotImplementedError
