@@ -45,7 +45,7 @@ def prepared(settings: Settings, job: Job) -> Iterator[Prepared]:
         database = database_of(settings, job.connection, environment)
         statements = database.split(script.text)
         script.check(statements)
-        yield Prepared(script, database, statements, output_path(settings, job), environment)
+        yield Prepared(script, database, statements, output_path(settings, job, environment), environment)
     except OndatraError as error:
         place = f"{script.where(error.line)}: " if isinstance(error, StatementError) else ""
         raise OndatraError(place + error.message, error.hint) from None

@@ -16,7 +16,7 @@ from ondatra_sched.project.settings import Job, Settings
 _DRAFT_MODE = 0o777 if os.name == "nt" else 0o700
 
 
-def output_path(settings: Settings, job: Job) -> str:
+def output_path(settings: Settings, job: Job, environment: Environment) -> str:
     """Return an absolute path or an `s3://` address, or "" if the job has no output."""
     now = datetime.now(ZoneInfo(job.timezone) if job.timezone else None)
     fields = {"date": f"{now:%Y-%m-%d}", "time": f"{now:%H%M%S}", "job": job.name}
@@ -31,7 +31,8 @@ def output_path(settings: Settings, job: Job) -> str:
 
     if not job.output:
         return ""
-    name = os.path.expanduser(re.sub(r"\{([^{}]*)\}", fill, job.output))
+    name = re.sub(r"(?<!\$)\{([^{}]*)\}", fill, job.output)
+    name = os.path.expanduser(environment.expand(name, job.where("output")))
     return name if is_url(name) else os.path.normpath(os.path.join(settings.layout.root, name))
 
 

@@ -19,6 +19,7 @@ _SHORTEST_SECRET = 4
 _SHORTEST_OTHER = 8
 _SHORTEST_FRAGMENT = 12
 _LONG_WORD = re.compile(rf"\S{{{_SHORTEST_FRAGMENT},}}")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _OUR_WORDS = "incremental interrupted inactive suspended pipeline scheduled different warehouse.duckdb"
 
 
@@ -44,7 +45,8 @@ class Redactor:
         self._fragments: dict[str, _Secret] = {}
         for name, value in sorted(values, key=lambda pair: (bool(pair[0]), is_secret_name(pair[0]), pair)):
             secret = _Secret(f"${{{name}}}" if name else "***", not name or is_secret_name(name))
-            if len(value) >= (_SHORTEST_SECRET if secret.is_certain else _SHORTEST_OTHER):
+            shortest = _SHORTEST_SECRET if secret.is_certain else _SHORTEST_OTHER
+            if len(value) >= shortest and (secret.is_certain or not _DATE.fullmatch(value)):
                 self._whole.update(dict.fromkeys(_telling_parts(value), secret))
             if (login := _PASSWORD_IN_URL.search(value)) and len(login[1]) >= _SHORTEST_SECRET:
                 self._whole.update(dict.fromkeys(spellings(unquote(login[1])), _Secret(secret.shown, True)))

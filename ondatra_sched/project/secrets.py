@@ -15,18 +15,11 @@ if TYPE_CHECKING:
 
     Value = TypeVar("Value")
 
-# Fields of a result that hold our own words, or the project's own names. Programs compare them.
+# Fields of a result that hold our own words and times, or the project's own names. Programs compare them.
 _VERBATIM = {
-    "status",
-    "action",
-    "verdict",
-    "kind",
-    "trigger",
-    "job",
-    "name",
-    "depends_on",
-    "columns",
-    "project",
+    *("status", "last_status", "action", "verdict", "kind", "trigger", "backend", "cron", "timezone"),
+    *("started_at", "finished_at", "last_run", "next_run", "running_since", "release", "commit"),
+    *("project", "project_id", "unit", "job", "name", "depends_on", "columns"),
 }
 
 _BY_ROOT: "dict[str, Secrets]" = {}

@@ -59,10 +59,8 @@ def test_a_mistake_is_refused_when_the_job_is_added(shop, sql, url, reason):
 
 
 def test_an_output_in_s3_is_uploaded_and_attached(shop, bucket, mailbox):
-    shop.write(".env", bucket.dotenv)
-    report = run_job(
-        shop, "SELECT count(*) AS n FROM sales", output=f"{bucket.url}/{{job}}.csv", send=[mailbox.url]
-    )
+    shop.write(".env", f"{bucket.dotenv}\nLAKE={bucket.url}")
+    report = run_job(shop, "SELECT count(*) AS n FROM sales", output="${LAKE}/{job}.csv", send=[mailbox.url])
     assert (report["error"], bucket.get("report.csv").split()) == (None, [b"n", b"12"])
     assert [part.get_filename() for part in mailbox[0].iter_attachments()] == ["report.csv"]
-    assert "saved s3://" in log_of(shop) and not list(shop.root.rglob("*.draft"))
+    assert "saved ${LAKE}/report.csv" in log_of(shop) and not list(shop.root.rglob("*.draft"))

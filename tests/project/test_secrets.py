@@ -32,6 +32,7 @@ def environment(project, text):
             "hooks.example.com",
             "hooks.example.com",
         ),
+        ("SINCE=2027-01-04", "next run 2027-01-04", "next run 2027-01-04"),
         ("PASSWORD=PASSWORD", "${PASSWORD}", "${PASSWORD}"),
     ],
 )

@@ -33,7 +33,7 @@ def urls(server, tls_server, monkeypatch):
         "slack": "slack://T1/B2/abc3",
         "discord": f"discord://{'1' * 18}/{'t' * 64}",
         "teams": f"workflows://{tls_server.address}/abc/def",
-        "ntfy": f"ntfy://{server.address}/topic?mode=private",
+        "ntfy": f"ntfy://{server.address}/hushed?mode=private",
     }
 
 
@@ -85,6 +85,7 @@ def test_a_refusal_is_told_from_an_outage(urls, server):
         with pytest.raises(OndatraError, match=str(server.status)) as raised:
             deliver(urls["ntfy"], "title", "body")
         assert isinstance(raised.value, Refused) == is_refused
+        assert "hushed" not in raised.value.message
 
 
 def test_mail_keeps_text_as_text(mailbox):

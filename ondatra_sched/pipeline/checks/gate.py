@@ -54,7 +54,7 @@ class Gate:
         for info in model.check_infos:
             if not workspace.is_dry:
                 workspace.prepare_macros(info)
-            terms += [info.uses, info.daily and workspace.today()]
+            terms += [info.uses, workspace.analyser.time_of(info)]
             if info.always or info.reads or not all(state.version for state in others):
                 self.due_at = 0
                 terms.append(workspace.started)

@@ -6,6 +6,7 @@ import os
 import re
 import ssl
 import sys
+from urllib.parse import unquote
 
 import certifi
 from apprise import Apprise, AppriseAsset, NotifyBase, NotifyFormat, OverflowMode
@@ -41,7 +42,13 @@ def deliver(url: str, title: str, body: str, level: str = "info", attachment: st
             said = " ".join(dict.fromkeys(entry.message for entry in result.logs())) or "it was not sent"
             statuses = [int(status) for status in re.findall(r"error=(\d+)", said)]
             is_refused = statuses and all(status in REFUSING_STATUSES for status in statuses)
-            raise (Refused if is_refused else OndatraError)(said)
+            raise (Refused if is_refused else OndatraError)(_without_parts_of(url, said))
+
+
+def _without_parts_of(url: str, text: str) -> str:
+    """Apprise names a topic or a token alone, and each may be all that it takes to post."""
+    parts = re.findall(r"[\w.~+-]{6,}", unquote(url.partition("://")[2].partition("?")[0]))
+    return re.sub("|".join(map(re.escape, parts)), "***", text) if parts else text
 
 
 def _fit(service: NotifyBase, title: str, body: str) -> tuple[str, str, NotifyFormat]:
