@@ -32,7 +32,7 @@ def url_of(written: str, environment: Environment, where: str) -> str:
     """Fill in the URL, and keep it out of messages. Raise if Apprise is not installed."""
     if not find_spec("apprise"):
         raise OndatraError(
-            f"{where} needs Apprise, which is not installed.",
+            f"{where}: this URL needs Apprise, which is not installed.",
             "Install it beside ondatrasql: pip install apprise (the extra `notify`).",
         )
     url = environment.expand(written, where).strip()
