@@ -6,20 +6,15 @@ from typing import Any, NamedTuple
 
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.sql.quoting import identifier, literal
-from ondatra_sched.warehouse.fingerprint import FLOATS
+from ondatra_sched.sql.types import FLOATS, INTEGERS, is_decimal, is_number, wider_type
 from ondatra_sched.warehouse.session import Column, Session
 
 NO_TYPE = '"NULL"'
 
-# Narrowest first, each with its lowest and highest value.
-_INTEGERS = {
-    prefix + name: bounds
-    for name, bits in (("TINYINT", 8), ("SMALLINT", 16), ("INTEGER", 32), ("BIGINT", 64), ("HUGEINT", 128))
-    for prefix, bounds in (("", (-(1 << bits - 1), (1 << bits - 1) - 1)), ("U", (0, (1 << bits) - 1)))
-}
-_MOMENTS = ["DATE", "TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP", "TIMESTAMP_NS"]
-_MOST_DIGITS = 38
+TEXT_TYPES = ("JSON", "VARCHAR")
+
 _NESTED = ("list", "map", "struct")
+_NO_TEXT = {*_NESTED, "array", "blob"}
 
 _Path = tuple[str, ...]  # to a member of a nested type
 
@@ -33,6 +28,8 @@ class _Guesses(NamedTuple):
 
 @dataclass
 class Fit:
+    """The columns of a table that has been made to fit new rows."""
+
     columns: list[Column]  # of the table, now
     given: list[Column] = field(default_factory=list)  # the table's column for each of the new rows'
     added: list[Column] = field(default_factory=list)
@@ -40,16 +37,23 @@ class Fit:
 
 
 class SchemaEvolution:
-    """`untyped` is for values from Python, where one field may hold text, numbers or nested values."""
+    """Alters one table.
 
-    def __init__(self, session: Session, table: str, shown: str, untyped: bool) -> None:
+    If the rows' types are `inferred` from text, any scalar column may become text. If they are `untyped`,
+    as Python's are, any column may become text or JSON, and NaN among other values is a missing value.
+    """
+
+    def __init__(
+        self, session: Session, table: str, shown: str, untyped: bool, inferred: bool = False
+    ) -> None:
         self._session = session
         self._table = table
         self._shown = shown
         self._untyped = untyped
+        self._inferred = inferred
 
     def fit(self, held: Sequence[Column], rows: str, columns: Sequence[Column]) -> Fit:
-        """Alters the table, whose columns are `held`, for the relation `rows`. Names match in any case."""
+        """Alter the table, whose columns are `held`, for the relation `rows`. Names match in any case."""
         fit = Fit(list(held))
         places = {column.name.lower(): place for place, column in enumerate(held)}
         for column in columns:
@@ -67,7 +71,7 @@ class SchemaEvolution:
         return fit
 
     def converted(self, rows: str, columns: Sequence[Column], fit: Fit) -> str:
-        """The relation `rows` with the table's names and types."""
+        """Return the relation `rows` with the table's names and types."""
         values = ", ".join(
             f"{self._convert(column, fitted.type)} AS {identifier(fitted.name)}"
             for column, fitted in zip(columns, fit.given, strict=True)
@@ -79,15 +83,15 @@ class SchemaEvolution:
             return held
         guesses = _Guesses(self._guessed(self._table, held), self._guessed(rows, new))
         wider = self._wider(held.type, new.type, guesses)
-        if (wider != held.type or wider in ("VARCHAR", "JSON")) and self._is_blank(self._table, held):
+        if (wider != held.type or wider in TEXT_TYPES) and self._is_blank(self._table, held):
             # A column of NULLs has only a guess for a type.
             return self._retype(Column(held.name, storable(new).type), "NULL")
         options = [wider] if wider else []
-        if _is_number(held.type) and _is_number(new.type):
+        if is_number(held.type) and is_number(new.type):
             options += [held.type, new.type]
-        reasons = []
+        session, reasons = self._session, []
         for kind in options:
-            lost = self._lost(self._table, held, kind) or self._lost(rows, new, kind)
+            lost = changed_value(session, self._table, held, kind) or changed_value(session, rows, new, kind)
             if not lost:
                 fitted = Column(held.name, kind)
                 return held if fitted == held else self._retype(fitted, self._convert(held, kind))
@@ -102,33 +106,32 @@ class SchemaEvolution:
 
     def _wider(self, one: str, other: str, guesses: _Guesses) -> str | None:
         if self._untyped and "BLOB" not in (one, other):
-            for kind in ("JSON", "VARCHAR"):
+            for kind in TEXT_TYPES:
                 if kind in (one, other):
                     return kind
         parse = self._session.connection.sqltype
+        if (
+            self._inferred
+            and "VARCHAR" in (one, other)
+            and _NO_TEXT.isdisjoint((parse(one).id, parse(other).id))
+            and "JSON" not in (one, other)
+        ):
+            return "VARCHAR"
         wider = _wider_type(parse(one), parse(other), (), guesses)
         return wider and str(parse(wider))
 
     def _convert(self, column: Column, kind: str) -> str:
-        value = identifier(column.name)
         if column.type == kind:
-            return value
-        return f"to_json({value})" if kind == "JSON" else f"CAST({value} AS {kind})"
+            return identifier(column.name)
+        value = identifier(column.name) if kind in FLOATS else self._present(column)
+        return f"to_json({value})" if kind == "JSON" else _cast("CAST", value, column.type, kind)
 
-    def _lost(self, relation: str, column: Column, kind: str) -> str | None:
-        """A value that would not come back from that type."""
-        if kind in (column.type, "VARCHAR", "JSON"):
-            return None
-        value = identifier(column.name)
-        back = f"TRY_CAST(TRY_CAST({value} AS {kind}) AS {storable(column).type})"
-        found = self._session.rows(
-            f"SELECT CAST({value} AS VARCHAR) FROM {relation} "
-            f"WHERE {back} IS DISTINCT FROM CAST({value} AS {storable(column).type}) LIMIT 1"
-        )
-        return str(found[0][0]) if found else None
+    def _present(self, column: Column) -> str:
+        name = identifier(column.name)
+        return f"nullif({name}, 'nan')" if self._untyped and column.type in FLOATS else name
 
     def _stray(self, relation: str, text: Column, kind: str) -> str | None:
-        """One word, such as n/a, is enough to make a file's column text."""
+        """Return a value, such as n/a, that keeps a column of text from having a type."""
         value = identifier(text.name)
         found: str | None = self._session.value(
             f"SELECT min({value}) FROM {relation} WHERE TRY_CAST({value} AS {kind}) IS NULL"
@@ -137,7 +140,7 @@ class SchemaEvolution:
 
     def _is_blank(self, relation: str, column: Column) -> bool:
         return not self._session.rows(
-            f"SELECT 1 FROM {relation} WHERE {identifier(column.name)} IS NOT NULL LIMIT 1"
+            f"SELECT 1 FROM {relation} WHERE {self._present(column)} IS NOT NULL LIMIT 1"
         )
 
     def _guessed(self, relation: str, column: Column) -> set[_Path]:
@@ -157,13 +160,32 @@ class SchemaEvolution:
         self._session.run(f"ALTER TABLE {self._table} {action}")
 
 
+def changed_value(session: Session, relation: str, column: Column, kind: str) -> str | None:
+    """Return a value of a column that would not come back unchanged from another type."""
+    if kind in (column.type, *TEXT_TYPES):
+        return None
+    value, own = identifier(column.name), storable(column).type
+    back = _cast("TRY_CAST", _cast("TRY_CAST", value, own, kind), kind, own)
+    found = session.rows(
+        f"SELECT CAST({value} AS VARCHAR) FROM {relation} "
+        f"WHERE {back} IS DISTINCT FROM CAST({value} AS {own}) LIMIT 1"
+    )
+    return str(found[0][0]) if found else None
+
+
+def _cast(cast: str, value: str, old: str, new: str) -> str:
+    # DuckDB's direct cast between a double and a long decimal is off in the last digit.
+    is_by_text = "DOUBLE" in (old, new) and (is_decimal(old) or is_decimal(new))
+    return f"{cast}({value}{'::VARCHAR' * is_by_text} AS {new})"
+
+
 def storable(column: Column) -> Column:
-    """A bare NULL has a type that a file cannot store."""
+    """Give a column of bare NULLs a type that a file can store."""
     return Column(column.name, "VARCHAR") if column.type == NO_TYPE else column
 
 
 def _text_members(kind: Any, value: str, path: _Path) -> Iterator[tuple[_Path, str]]:
-    """Each with SQL for whether a row has a value in it."""
+    """Yield each member of type VARCHAR, with SQL for whether a row has a value in it."""
     if kind.id == "varchar":
         yield path, f"{value} IS NOT NULL"
     for name, member in kind.children if kind.id in _NESTED else ():
@@ -177,21 +199,18 @@ def _text_members(kind: Any, value: str, path: _Path) -> Iterator[tuple[_Path, s
 
 
 def _wider_type(one: Any, other: Any, path: _Path, guesses: _Guesses) -> str | None:
-    """For two of DuckDB's type objects. DuckDB's own choice can round, and asking it can fail."""
+    """Return the type that holds two of DuckDB's type objects, or None."""
     names = str(one), str(other)
     if names[0] == names[1] or NO_TYPE in names:
         return names[names[0] == NO_TYPE]
     if path in guesses.new or path in guesses.held:
         return names[path not in guesses.new]
-    if all(map(_is_number, names)):
-        return _wider_number(*names)
-    if all(name in _MOMENTS for name in names):
-        return max(names, key=_MOMENTS.index)
+    if wider := wider_type(*names):
+        return wider
     if {one.id, other.id} & {"varchar", "enum"}:
         # Only types with one spelling: the text 1.50 would never match a held 1.5.
-        spelt_once = (
-            kind.id in ("varchar", "enum", "uuid") or str(kind) in _INTEGERS for kind in (one, other)
-        )
+        plain = ("varchar", "enum") if path else ("varchar", "enum", "uuid")
+        spelt_once = (kind.id in plain or str(kind) in INTEGERS for kind in (one, other))
         return "VARCHAR" if all(spelt_once) else None
     return _wider_nested(one, other, path, guesses) if one.id == other.id and one.id in _NESTED else None
 
@@ -208,26 +227,3 @@ def _wider_nested(one: Any, other: Any, path: _Path, guesses: _Guesses) -> str |
         return f"STRUCT({', '.join(f'{identifier(name)} {kind}' for name, kind in members.values())})"
     inner = ", ".join(kind for _, kind in members.values())
     return f"{inner}[]" if one.id == "list" else f"MAP({inner})"
-
-
-def _is_number(name: str) -> bool:
-    return name in _INTEGERS or name in FLOATS or (name.startswith("DECIMAL(") and name.endswith(")"))
-
-
-def _wider_number(*names: str) -> str:
-    if FLOATS.intersection(names):
-        return "DOUBLE"
-    if all(name in _INTEGERS for name in names):
-        lows, highs = zip(*map(_INTEGERS.__getitem__, names), strict=True)
-        fitting = (name for name, (low, high) in _INTEGERS.items() if low <= min(lows) and high >= max(highs))
-        return next(fitting, "HUGEINT")
-    whole, scale = map(max, zip(*map(_digits, names), strict=True))
-    return f"DECIMAL({min(whole + scale, _MOST_DIGITS)},{scale})"
-
-
-def _digits(name: str) -> tuple[int, int]:
-    """Before and after the point."""
-    if name in _INTEGERS:
-        return len(str(_INTEGERS[name][1])), 0
-    width, scale = map(int, name.removeprefix("DECIMAL(").removesuffix(")").split(","))
-    return width - scale, scale

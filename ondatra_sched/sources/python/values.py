@@ -10,7 +10,8 @@ from math import isnan
 from typing import Any
 from uuid import UUID
 
-_MOST_DIGITS = 38
+from ondatra_sched.sql.types import MOST_DIGITS, integer_type, wider_type
+
 _COMPACT_DIGITS = 18
 _EXACT_IN_DOUBLE = 1 << 53
 _NOTHING = type(None)
@@ -51,7 +52,7 @@ _TYPES = {
 _ZONED = {datetime: "TIMESTAMP WITH TIME ZONE", time: "TIME WITH TIME ZONE"}
 _SPELLINGS: dict[type, Callable[[Any], str]] = {
     bytes: bytes.hex,
-    Decimal: lambda value: format(value, "f") if abs(value.adjusted()) <= _MOST_DIGITS else str(value),
+    Decimal: lambda value: format(value, "f") if abs(value.adjusted()) <= MOST_DIGITS else str(value),
     datetime: datetime.isoformat,
     date: date.isoformat,
     time: time.isoformat,
@@ -157,17 +158,12 @@ class Profile:
         if "JSON" in types:
             return "JSON"
         if types == {"BIGINT"}:
-            bits = max(self._high, ~self._low).bit_length()
-            return "BIGINT" if bits < 64 else "HUGEINT" if bits < 128 else "VARCHAR"
-        if types == {"BIGINT", "DOUBLE"} and largest <= _EXACT_IN_DOUBLE:
-            return "DOUBLE"
+            return integer_type(self._low, self._high, "BIGINT", "HUGEINT") or "VARCHAR"
         if types <= {"BIGINT", "DECIMAL"}:
             digits = max(self._whole, len(str(largest))) + self._scale
-            width = _COMPACT_DIGITS if digits <= _COMPACT_DIGITS else _MOST_DIGITS
+            width = _COMPACT_DIGITS if digits <= _COMPACT_DIGITS else MOST_DIGITS
             return f"DECIMAL({width},{self._scale})" if digits <= width else "VARCHAR"
-        if types <= {"DATE", "TIMESTAMP", "TIMESTAMP_NS"}:
-            return max(types, key=len)
-        return next(iter(types)) if len(types) == 1 else "VARCHAR"
+        return (largest <= _EXACT_IN_DOUBLE and wider_type(*types)) or "VARCHAR"
 
     def _note(self, kind: type, values: list[Any]) -> None:
         if kind in _ZONED:
