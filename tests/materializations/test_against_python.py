@@ -6,13 +6,17 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from ondatra_sched.pipeline.materializations.append import Append
 from ondatra_sched.pipeline.materializations.batch import Batch
 from ondatra_sched.pipeline.materializations.history import keep_history
+from ondatra_sched.pipeline.materializations.merge import Merge
+from ondatra_sched.pipeline.materializations.scd2 import Scd2
 from ondatra_sched.warehouse.changes import net
 from ondatra_sched.warehouse.fingerprint import fingerprint
 from ondatra_sched.warehouse.session import Column, Session
 
 COLUMNS = [Column("id", "INTEGER"), Column("v", "VARCHAR"), Column("n", "DOUBLE")]
+KINDS = {"append": Append, "merge": Merge, "scd2": Scd2}
 START = datetime(2024, 1, 1, tzinfo=UTC)
 
 
@@ -47,36 +51,36 @@ def next_rows(chance, rows, unique):
 
 
 @pytest.mark.parametrize(
-    ("kind", "key", "fetched", "model"),
+    ("kind", "key", "is_stream", "model"),
     [
         ("append", (), False, append),
         ("append", (), True, append_all),
         *(
-            (kind, ("id",), fetched, model)
+            (kind, ("id",), is_stream, model)
             for kind, model in (("append", append_by_key), ("merge", merge), ("scd2", scd2))
-            for fetched in (False, True)
+            for is_stream in (False, True)
         ),
     ],
 )
-def test_table_change_and_fingerprint_follow_the_model(kind, key, fetched, model):
-    chance = random.Random(f"{kind}{key}{fetched}")
+def test_table_change_and_fingerprint_follow_the_model(kind, key, is_stream, model):
+    chance = random.Random(f"{kind}{key}{is_stream}")
     rows, expected, written, memory, previous = [], [], None, {}, None
     with Session() as session:
         for number in range(40):
             now = START + timedelta(hours=number)
-            rows = next_rows(chance, rows, unique=key and not fetched)
+            rows = next_rows(chance, rows, unique=key and not is_stream)
             values = repr(rows)[1:-1].replace("None", "NULL")
             source, count = session.scratch(
                 f"SELECT id, v::VARCHAR AS v, n::DOUBLE AS n FROM (VALUES {values}) AS t(id, v, n)"
             )
-            known = previous and not fetched and chance.random() < 0.8
+            known = previous and not is_stream and chance.random() < 0.8
             change = net(session, COLUMNS, [f"FROM {source}"], [f"FROM {previous}"]) if known else None
             incoming = Batch(
                 *("kept", "kept", kind, key, source, COLUMNS, count, change),
-                *(written, written and kind, key, False, False, fetched, now, memory),
+                *(written, written and kind, key, False, False, is_stream, now, memory),
             )
             with session.transaction():
-                written = keep_history(session, incoming)
+                written = keep_history(KINDS[incoming.kind], session, incoming)
             before, expected, previous = Counter(expected), model(expected, rows, now), source
             assert Counter(session.rows("FROM kept")) == Counter(expected)
             assert written.fingerprint == fingerprint(session, "kept", written.columns)
@@ -94,5 +98,5 @@ def test_versions_stay_in_order_when_the_clock_goes_back():
                 *("kept", "kept", "scd2", ("id",), source, COLUMNS[:2], 1, None, written, written and "scd2"),
                 *(("id",), False, False, False, START + timedelta(hours=hours), memory),
             )
-            written = keep_history(session, incoming)
+            written = keep_history(KINDS[incoming.kind], session, incoming)
         assert session.rows("SELECT v FROM kept ORDER BY valid_from") == [("0",), ("-1",)]

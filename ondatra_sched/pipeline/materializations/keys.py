@@ -1,4 +1,4 @@
-"""Unique keys: naming them, matching rows on them, and refusing rows that break them."""
+"""Matches rows on their unique keys, and refuses rows that break them."""
 
 from collections.abc import Sequence
 
@@ -7,6 +7,7 @@ from ondatra_sched.pipeline.materializations.aligned_batch import AlignedBatch
 from ondatra_sched.pipeline.violations import find_violations
 from ondatra_sched.runs.console import counted
 from ondatra_sched.sql.quoting import identifier, identifiers
+from ondatra_sched.warehouse.comparing import is_close
 from ondatra_sched.warehouse.fingerprint import row_hash
 from ondatra_sched.warehouse.session import Column, Session
 
@@ -30,12 +31,31 @@ def listed(columns: Sequence[Column]) -> str:
 
 
 def same_key(key: Sequence[Column], operator: str = "=") -> str:
-    """Of rows `a` and `b`. Only `=` lets DuckDB skip row groups."""
+    """Return the condition that rows `a` and `b` have one key. Only `=` lets DuckDB skip row groups."""
     return " AND ".join(f"a.{identifier(name)} {operator} b.{identifier(name)}" for name, _ in key)
 
 
 def same_row(key: Sequence[Column], columns: Sequence[Column]) -> str:
-    return f"{same_key(key)} AND {row_hash(columns, 'a')} = {row_hash(columns, 'b')}"
+    """Return the condition that rows `a` and `b` are equal. The order of keys in JSON means nothing."""
+    documents = [column for column in columns if column.type == "JSON"]
+    tests = [same_key(key)] if key else []
+    if others := without(columns, documents):
+        tests.append(f"{row_hash(others, 'a')} = {row_hash(others, 'b')}")
+    for a, b in ((f"a.{identifier(name)}", f"b.{identifier(name)}") for name, _ in documents):
+        tests.append(f"({a} IS NOT DISTINCT FROM {b} OR json_normalize({a}) = json_normalize({b}))")
+    return " AND ".join(tests) or "true"
+
+
+def nearly_same_row(aligned: AlignedBatch, columns: Sequence[Column]) -> str:
+    """Return `same_row`, but for the rounding in float sums."""
+    rounded = [column for column in aligned.rounded if column in columns]
+    close = (is_close(column, aligned.source, aligned.batch.lineage.tolerance) for column in rounded)
+    return " AND ".join([same_row(aligned.key, without(columns, rounded)), *close])
+
+
+def without(columns: Sequence[Column], these: Sequence[Column]) -> list[Column]:
+    left_out = set(these)
+    return [column for column in columns if column not in left_out]
 
 
 def matching(relation: str, other: str, condition: str) -> str:
@@ -51,7 +71,7 @@ def any_null(columns: Sequence[Column]) -> str:
 
 
 def repeats(relation: str, key: Sequence[Column]) -> str:
-    """A query for the keys that are in several rows. As in SQL's UNIQUE, one with a NULL never is."""
+    """Return a query for the keys that are in several rows. As in SQL's UNIQUE, one with a NULL never is."""
     return (
         f"SELECT {listed(key)}, count(*) AS {identifier(TIMES)} FROM {relation} "
         f"WHERE NOT ({any_null(key)}) GROUP BY {listed(key)} HAVING count(*) > 1"
@@ -59,7 +79,7 @@ def repeats(relation: str, key: Sequence[Column]) -> str:
 
 
 def last_of_each_key(session: Session, relation: str, key: Sequence[Column]) -> str:
-    """`relation`, less each row whose key comes again later."""
+    """Return `relation`, less each row whose key comes again later."""
     if not session.rows(f"{repeats(relation, key)} LIMIT 1"):
         return relation
     numbered = f"(SELECT *, row_number() OVER () AS {_PLACE} FROM {relation})"
@@ -74,7 +94,7 @@ def refuse_bad_keys(aligned: AlignedBatch) -> None:
             f"{name}: its key ({_shown(key)}) is NULL in {counted(found.total, 'row')}:{found.shown}",
             "Give those rows a key, or leave them out. Nothing was written.",
         )
-    if aligned.batch.fetched:
+    if aligned.batch.is_stream:
         return
     rows = matching(aligned.source, aligned.rows, same_key(key)) if aligned.touched else aligned.source
     if found := find_violations(session, repeats(rows, key)):
@@ -86,7 +106,7 @@ def refuse_bad_keys(aligned: AlignedBatch) -> None:
 
 
 def refuse_held_repeats(aligned: AlignedBatch, held: str) -> None:
-    """One new row must not take the place of several."""
+    """Refuse held rows that share a key, since one new row must not take the place of several."""
     if found := find_violations(aligned.session, repeats(held, aligned.key)):
         batch = aligned.batch
         raise OndatraError(

@@ -1,17 +1,17 @@
-"""What a materialization is given. It says how rows are applied, wherever they come from."""
+"""The interface of a materialization: a module, named for its kind, whose `write` applies rows to a table."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
+from typing import Any
 
+from ondatra_sched.pipeline.materializations.batch import Lineage
 from ondatra_sched.pipeline.state.store import State
 from ondatra_sched.pipeline.targets import Target
 from ondatra_sched.sources.source import Rows
 from ondatra_sched.warehouse.catalog import Catalog
-from ondatra_sched.warehouse.session import Session
+from ondatra_sched.warehouse.session import Column, Session
 from ondatra_sched.warehouse.write_result import WriteResult
-
-_MODULES = {"table": "table", "view": "view", "append": "kept", "merge": "kept", "scd2": "kept"}
 
 
 class Feed:
@@ -31,6 +31,10 @@ class Feed:
     def rows(self) -> Rows:
         raise NotImplementedError
 
+    def lineage(self, columns: Sequence[Column], memory: dict[str, Any]) -> Lineage:
+        """Describe how these columns came about. `memory` is stored with the rows, for the next call."""
+        raise NotImplementedError
+
 
 @dataclass
 class Write:
@@ -46,5 +50,5 @@ class Write:
 
 def materialization(kind: str) -> Callable[[Write], WriteResult]:
     """Return the `write` of that kind's module, which is called inside a transaction."""
-    write: Callable[[Write], WriteResult] = import_module(f"{__package__}.{_MODULES[kind]}").write
+    write: Callable[[Write], WriteResult] = import_module(f"{__package__}.{kind}").write
     return write
