@@ -29,31 +29,31 @@ def run_child(
     `stop_signal`, and a moment to clean up.
     """
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    listener = None
+    # Not Thread.join, which takes the thread for finished once a KeyboardInterrupt has hit it.
+    heard_all = threading.Event()
+    heard_all.set()
     try:
         with _process_tree(argv, stop_signal, cwd=cwd, env=env, **streams) as process:
-            listener = threading.Thread(target=_listen, args=(process.stdout, hear), daemon=True)
-            listener.start()
+            heard_all.clear()
+            threading.Thread(target=_listen, args=(process.stdout, hear, heard_all), daemon=True).start()
             while process.poll() is None:
                 if cancel and cancel.is_set():
                     raise KeyboardInterrupt
-                if listener.is_alive():
-                    listener.join(_POLL_SECONDS)
-                else:
+                if heard_all.wait(_POLL_SECONDS):
                     _wait(process, _POLL_SECONDS)
     finally:
-        if listener and listener.is_alive():
-            listener.join(_GRACE_SECONDS)  # a daemon that left the tree may hold the pipe open for good
+        heard_all.wait(_GRACE_SECONDS)  # a daemon that left the tree may hold the pipe open for good
     return process.returncode
 
 
-def _listen(pipe: IO[bytes], hear: Callable[[str], None]) -> None:
+def _listen(pipe: IO[bytes], hear: Callable[[str], None], heard_all: threading.Event) -> None:
     with pipe:
         while line := pipe.readline(_LONGEST_LINE):
             # A progress bar draws over itself; its last state is the one to keep.
             text = line.rstrip(b"\r\n").rpartition(b"\r")[2].decode(errors="backslashreplace")
             with suppress(Exception):  # the pipe must be emptied, whatever becomes of the lines
                 hear(text)
+    heard_all.set()
 
 
 def _wait(process: subprocess.Popen[bytes], seconds: float) -> None:

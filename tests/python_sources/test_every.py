@@ -18,8 +18,9 @@ def test_it_is_fetched_no_more_often_and_the_tick_is_idle_until_then(project, mo
     later = time.time() + 3599  # a timer may be a moment early
     monkeypatch.setattr(time, "time", lambda: later)
     assert idle_report(project.layout, project.database) is None
-    assert project.actions() == {"main.api": "rebuild", "main.after": "skip"}
-    assert (project.root / "calls.txt").read_text() == "xx"
+    for _ in range(2):
+        assert project.actions() == {"main.api": "skip", "main.after": "skip"}
+        assert (project.root / "calls.txt").read_text() == "xx"
 
 
 def test_an_edit_is_fetched_at_once(project):

@@ -114,6 +114,13 @@ def fetch(state):
         start(project, code=project.root / release)
 
 
+def test_a_module_that_a_release_lacks_is_pinned_when_it_is_first_imported(project):
+    project.write("release/models/a.py", "def fetch(state):\n yield {'n': __import__('lib.late').late.N}")
+    for number in (1, 2):
+        project.write("lib/late.py", f"N = {number}")
+        assert rows(start(project, code=project.root / "release")) == [(1,)]
+
+
 def test_packages_installed_under_the_root_are_not_the_projects(project, monkeypatch):
     monkeypatch.syspath_prepend(project.write(".venv/lib/site-packages/library.py", "N = 1").parent)
     project.write("models/a.py", "import library\ndef fetch(state):\n yield {'n': library.N}")

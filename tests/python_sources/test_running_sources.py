@@ -92,6 +92,33 @@ def test_dependants_skip_when_the_rows_are_the_same(project, head):
     assert project.actions()["main.total"] == "skip"
 
 
+@pytest.mark.parametrize(
+    ("head", "again"),
+    [
+        ("", "{'id': 1}"),
+        (MERGE, "{'id': 1}"),
+        ("# @kind: append\n", "[]"),
+        ("", "polars.DataFrame({'id': [1]})"),
+    ],
+)
+def test_a_fetch_that_brings_nothing_new_leaves_the_warehouse_unwritten(project, head, again):
+    head += "import os\n" + "import polars\n" * ("polars" in again)
+    first = again.replace("[]", "{'id': 1}")
+    run(project, f"yield {again} if os.path.exists('again') else {first}", head)
+    project.write("again", "")
+    with open(project.database, "rb") as file:
+        before = file.read(), os.stat(project.database).st_mtime_ns
+        assert project.actions() == {"raw.users": "skip"}
+        file.seek(0)
+        assert (file.read(), os.stat(project.database).st_mtime_ns) == before
+
+
+def test_an_append_without_a_key_takes_the_same_fetch_again(project):
+    for _ in range(2):
+        run(project, "yield {'id': 1}", "# @kind: append\n")
+    assert project.rows("raw.users") == [(1,), (1,)]
+
+
 def test_types_follow_the_values_from_fetch_to_fetch(project):
     for number, row in enumerate(["'a': None, 'b': 'x'", "'a': 1, 'b': 2", "'a': 0.5, 'b': [3]"]):
         run(project, f"yield {{'id': {number}, {row}}}", MERGE)

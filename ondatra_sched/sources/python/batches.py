@@ -6,11 +6,13 @@ from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any
 
+from ondatra_sched.digest import digest
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.sources.python.dicts import dict_relation
 from ondatra_sched.sources.python.memory import empty_cache
 from ondatra_sched.sources.python.spool import library_of
 from ondatra_sched.sql.quoting import identifier, identifiers, literal
+from ondatra_sched.warehouse.fingerprint import row_hash
 from ondatra_sched.warehouse.schema_evolution import NO_TYPE, SchemaEvolution, storable
 from ondatra_sched.warehouse.session import Column, Session
 
@@ -57,16 +59,20 @@ class BatchTable:
     def finish(self) -> dict[str, Any]:
         """Save the table, and describe it as `DictFiles.finish` does its files."""
         lengths: tuple[Any, ...] = ()
+        total = 0
         if self._columns:
             percent = 100 * _SAMPLED_ROWS / max(self.rows, _SAMPLED_ROWS)
             sample = f"{_TABLE} USING SAMPLE {percent:f}% (bernoulli, 1)"
             lengths = self._session.rows(f"SELECT avg(strlen(COLUMNS(*)::VARCHAR)) FROM {sample}")[0]
+            placed = f"SELECT hash({row_hash(self._columns)}, row_number() OVER ()) AS h FROM {_TABLE}"
+            total = self._session.value(f"SELECT sum(h) FROM ({placed})")
         self._session.run("CHECKPOINT batches")
         return {
             "database": self._file,
             "columns": [
                 (name, kind if name.lower() in self._typed else None) for name, kind in self._columns
             ],
+            "digest": digest(self._columns, total),
             "rows": self.rows,
             "row_bytes": sum(int(length or 0) + 1 for length in lengths),
         }

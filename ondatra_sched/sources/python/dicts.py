@@ -1,9 +1,11 @@
 """Writes dicts to files that DuckDB reads: a line of JSON for each few thousand, column by column."""
 
 from collections.abc import Mapping, Sequence
+from hashlib import blake2b
 from itertools import chain
 from typing import Any
 
+from ondatra_sched.digest import digest
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.sources.python.values import IMMUTABLE, Profile, UnfitValue, freeze
 from ondatra_sched.sql.quoting import identifier, literal
@@ -25,6 +27,7 @@ class DictFiles:
         self._longest_line = 0
         self._columns: dict[str, tuple[int, Profile]] = {}
         self._spellings: dict[str, str] = {}
+        self._digest = blake2b(digest_size=16)
         self.rows = self.bytes = 0
 
     def add(self, row: Mapping[Any, Any]) -> None:
@@ -56,6 +59,7 @@ class DictFiles:
         line = b",".join(parts) + b"}\n"
         with open(f"{self._stem}-{self.bytes // _BYTES_A_FILE:09}.jsonl", "ab") as file:
             self.bytes += file.write(line)
+        self._digest.update(line)
         self.rows += len(rows)
         self._longest_line = max(self._longest_line, len(line))
         fitting = len(rows) * _BYTES_A_FILE // len(line)
@@ -66,9 +70,11 @@ class DictFiles:
         self.flush()
         if self.rows and not self._columns:
             raise OndatraError(f"{self._shown}: fetch() gave only empty dicts.", "Give each row a column.")
+        columns = [(name, profile.column_type()) for name, (_, profile) in self._columns.items()]
         return {
             "stem": self._stem,
-            "columns": [(name, profile.column_type()) for name, (_, profile) in self._columns.items()],
+            "columns": columns,
+            "digest": digest(columns, self._digest.hexdigest()),
             "with_nans": [name for name, (_, profile) in self._columns.items() if profile.has_nan],
             "rows": self.rows,
             "row_bytes": self.bytes // max(self.rows, 1),

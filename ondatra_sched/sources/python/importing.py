@@ -15,6 +15,10 @@ import ondatra_sched
 from ondatra_sched.digest import digest
 
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
+_LOADERS = (
+    (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
+    (machinery.SourceFileLoader, machinery.SOURCE_SUFFIXES),
+)
 
 
 class ProjectCode:
@@ -68,27 +72,45 @@ class ProjectCode:
     def under_root(self, stored: str) -> str:
         return self.root + stored.removeprefix(self._code)
 
+    def in_code(self, path: str) -> str:
+        return self._code + path.removeprefix(self.root)
+
     def _finder(self, folder: str) -> machinery.FileFinder:
         folder = os.path.abspath(folder)
         if not self.owns(folder) or os.path.isfile(folder):
             raise ImportError("not a folder of the project")
-        return _Finder(self, self._code + os.path.join(folder, "").removeprefix(self.root))
+        return _Finder(self, os.path.join(folder, ""))
 
 
 class _Finder(machinery.FileFinder):
+    """Finds the modules of a folder under the root, in the code folder."""
+
     def __init__(self, project: ProjectCode, folder: str) -> None:
-        extensions = (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES)
-        super().__init__(folder, extensions, (machinery.SourceFileLoader, machinery.SOURCE_SUFFIXES))
+        super().__init__(project.in_code(folder), *_LOADERS)
         self._project = project
+        self._folder = folder
 
     def find_spec(self, fullname: str, target: ModuleType | None = None) -> machinery.ModuleSpec | None:
+        project = self._project
         spec = super().find_spec(fullname, target)
+        if not (spec and spec.origin) and project.in_code(self._folder) != self._folder:
+            spec = self._pin(fullname) or spec
         if spec and spec.origin:
-            return self._project.spec(fullname, spec.origin)
+            return project.spec(fullname, spec.origin)
         if spec and spec.submodule_search_locations:  # a folder with no __init__.py
-            spec.submodule_search_locations = [
-                *map(self._project.under_root, spec.submodule_search_locations)
-            ]
+            spec.submodule_search_locations = [self._folder + fullname.rpartition(".")[2]]
+        return spec
+
+    def _pin(self, name: str) -> machinery.ModuleSpec | None:
+        """Add to a release a module that it lacks, since no import statement names it."""
+        spec = machinery.FileFinder(self._folder, *_LOADERS).find_spec(name)
+        if spec and spec.origin:
+            from ondatra_sched.project.atomic import write_atomically
+
+            with open(spec.origin, "rb") as file:
+                spec.origin = self._project.in_code(spec.origin)
+                os.makedirs(os.path.dirname(spec.origin), exist_ok=True)
+                write_atomically(spec.origin, file.read())
         return spec
 
 

@@ -43,7 +43,7 @@ class Fetch:
     imports: dict[str, str] = field(default_factory=dict)  # a digest of each project file that it loaded
 
     def close(self) -> None:
-        shutil.rmtree(self.folder, ignore_errors=True)
+        remove_folder(self.folder)
 
 
 def run_source(
@@ -85,12 +85,16 @@ def new_folder(scratch: str) -> str:
     return tempfile.mkdtemp(prefix=_PREFIX, dir=os.path.abspath(scratch))
 
 
+def remove_folder(folder: str) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+
+
 def clear_scratch(scratch: str) -> None:
     """Remove the folders that a killed run left. No fetch may be under way."""
     with suppress(FileNotFoundError):
         for name in os.listdir(scratch):
             if name.startswith(_PREFIX):
-                shutil.rmtree(os.path.join(scratch, name), ignore_errors=True)
+                remove_folder(os.path.join(scratch, name))
 
 
 def _read_result(fetch: Fetch, exit_code: int, log: Callable[[str], None]) -> None:

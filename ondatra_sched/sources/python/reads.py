@@ -12,13 +12,14 @@ from ondatra_sched.warehouse.session import Session
 _COPY = "_ondatra_inputs"
 
 
-def copy_inputs(session: Session, tables: Mapping[tuple[str, str], str], folder: str) -> dict[str, str]:
-    """Copy relations under a schema and name each, outside a transaction. Return what `open_inputs` needs."""
+def copy_inputs(session: Session, tables: Mapping[str, str], folder: str) -> dict[str, str]:
+    """Copy each relation under its key, outside a transaction. Return what `open_inputs` needs."""
     name, zone = session.rows("SELECT current_database(), current_setting('TimeZone')")[0]
     file = os.path.join(folder, f"{name}.duckdb")  # so that a query may name the catalog
     session.run(f"ATTACH {literal(file)} AS {_COPY} (READ_WRITE, RECOVERY_MODE 'no_wal_writes')")
     try:
-        for (schema, table), relation in tables.items():
+        for key, relation in tables.items():
+            schema, _, table = key.partition(".")
             session.run(f"CREATE SCHEMA IF NOT EXISTS {identifier(_COPY, schema)}")
             session.run(f"CREATE TABLE {identifier(_COPY, schema, table)} AS FROM {relation}")
         session.run(f"CHECKPOINT {_COPY}")

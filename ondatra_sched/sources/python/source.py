@@ -1,16 +1,22 @@
 """A Python model's `fetch` as a source."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
+import json
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
 from threading import Event
 from typing import Any, NamedTuple
 
+from ondatra_sched.digest import digest
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.runs.report import Observer
 from ondatra_sched.sources.python import process
 from ondatra_sched.sources.python.memory import in_bounded_memory
+from ondatra_sched.sources.python.reads import copy_inputs
 from ondatra_sched.sources.python.rows import Fetched, fetched_rows
-from ondatra_sched.sources.source import Context, Fetch, Need, NotReady, Result, Rows, Source
+from ondatra_sched.sources.scan import Scan
+from ondatra_sched.sources.source import NEVER, Context, Fetch, Need, NotReady, Result, Rows, Source
 
 # A timer is never quite punctual, and `@every: 1h` on an hourly schedule must not miss every other tick.
 _SLACK_SHARE = 0.02
@@ -23,61 +29,144 @@ class Script(NamedTuple):
     every: str
     every_seconds: float
     grouped: float  # the largest share of a table's rows that writing it groups
+    has_key: bool = False
+    has_reads: bool = False
+    tables: Mapping[str, str] = {}  # the relation for each key of its @reads
+    versions: Mapping[str, str] = {}  # of those tables, and of the ones behind their views
+    patterns: Sequence[str] = ()  # the files of its @reads
 
 
 class ScriptFetch(Fetch):
-    result: process.Fetch | None = None
+    """One call of a script. `memory` is what the table will remember of it."""
 
-    def __init__(self, call: process.Call, observer: Observer) -> None:
-        self._call = call
-        self._observer = observer
+    result: process.Fetch | None = None
+    is_new = True
+
+    def __init__(
+        self, script: Script, call: process.Call, observer: Observer, memory: dict[str, Any], held: Any
+    ) -> None:
+        """`held` is what the table remembers now, or None if it is to be written whatever comes."""
+        self.memory = memory
+        self._script, self._call, self._observer, self._held = script, call, observer, held
         self._cancel = Event()
 
     def run(self) -> bool:
-        self.result = process.run_source(self._call, self._observer.note, self._observer.log, self._cancel)
-        return True
+        observer, script = self._observer, self._script
+        self.result = result = process.run_source(self._call, observer.note, observer.log, self._cancel)
+        self.memory |= {"cursor": result.state, "imports": result.imports, "rows": result.spooled["digest"]}
+        if self._held:
+            adds_nothing = script.kind in ("append", "merge") and not result.spooled["rows"]
+            adds_again = script.kind == "append" and not script.has_key
+            same_rows = adds_nothing or (not adds_again and self.memory["rows"] == self._held.get("rows"))
+            parts = self.memory.keys() - {"rows", "fetched_at"}
+            self.is_new = not same_rows or any(self.memory[part] != self._held.get(part) for part in parts)
+        return self.is_new
 
     def close(self) -> None:
         self._cancel.set()
         if self.result:
             self.result.close()
+        if self._call.db:
+            process.remove_folder(os.path.dirname(self._call.db["file"]))
 
 
 class PythonSource(Source):
+    fetch: ScriptFetch | None = None
     _fetched: Fetched | None = None
 
     def __init__(self, script: Script, context: Context, need: Need) -> None:
         self._script, self._context, self._need = script, context, need
-        self._memory = need.remembered or {}
+        self._memory: dict[str, Any] = need.remembered or {}
         self._cleanup = ExitStack()
-        every, fetched_at = script.every_seconds, self._memory.get("fetched_at", 0)
+        layout = context.settings.layout
+        self._code = layout.root  # the folder that the project's code is read from
+        # A fetch that brings nothing new leaves the warehouse unwritten, so its time is kept beside it.
+        self._time_file = Path(layout.state_file("fetched"), digest(script.path))
+        every = script.every_seconds or (NEVER if script.has_reads else 0)
         wait = every - min(every * _SLACK_SHARE, _MOST_SLACK_SECONDS)
-        self._is_due = need.wants_all or not 0 <= context.now - fetched_at < wait
-        self.due_at = (context.now if self._is_due else fetched_at) + wait
-        if self._is_due and not context.is_dry:
-            self.fetch = context.shared(script.path, self._new_fetch)
 
-    def _new_fetch(self) -> ScriptFetch:
-        context, layout = self._context, self._context.settings.layout
+        self._reason, files = self._what_changed(self._memory)
+        fetched_at = self._last_fetched()
+        if every != NEVER and not (self._reason or 0 <= context.now - fetched_at < wait):
+            self._reason = f"{script.every} has passed" if script.every else "a Python source runs every tick"
+        if (self._reason or need.wants_all or script.path in context.fetches) and not context.is_dry:
+            self.fetch = context.shared(script.path, lambda: self._new_fetch(files))
+        elif files:
+            self._memory = self._memory | {"files": files}  # their stamps may be new
+        self.due_at = (context.now if self.fetch else fetched_at) + wait
+        if self.fetch and self.fetch.result:
+            if self._what_changed(self.fetch.memory)[0]:
+                self.due_at = 0  # it changed while the script ran
+            if not (self.fetch.is_new or need.wants_all):
+                self._reason = ""
+                self._note_fetch()
+
+    def _what_changed(self, memory: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+        """Say which of its code and inputs differ from a memory of them, and return that of its files."""
+        script, reasons, files = self._script, [], {}
+        for path, known in memory.get("imports", {}).items():
+            file = Path(self._code, path)
+            if not self._context.watch.stamp(str(file)) or digest(file.read_bytes()) != known:
+                reasons.append(f"{path} changed")
+        for pattern in script.patterns:
+            with closing(self._files(pattern, memory.get("files", {}).get(pattern))) as source:
+                if change := source.change():
+                    reasons.append(change)
+                    source.prepare(False)
+                    source.confirm()
+                files[pattern] = source.remembered()
+        read = memory.get("tables", {})
+        reasons += [f"{key} changed" for key, version in script.versions.items() if read.get(key) != version]
+        return next(iter(reasons), ""), files
+
+    def _files(self, pattern: str, remembered: Any) -> Source:
+        from ondatra_sched.sources.files.source import FileSource
+
+        source = FileSource(Scan("@reads", (pattern,)), self._context, Need(remembered, earlier=remembered))
+        if not (source.size or remembered or os.path.exists(pattern) or "*" in pattern):
+            raise OndatraError(
+                f"{self._script.path}: @reads names {pattern}, which is no model, table or file.",
+                "Name a model as in SQL, and a file by its path from the project's root.",
+            )
+        return source
+
+    def _last_fetched(self) -> float:
+        with suppress(OSError, ValueError):
+            written_at, fetched_at = json.loads(self._time_file.read_bytes())
+            if written_at == self._memory.get("fetched_at"):
+                return float(fetched_at)
+        return float(self._memory.get("fetched_at", 0))
+
+    def _note_fetch(self) -> None:
+        if self._script.every:
+            self._time_file.parent.mkdir(exist_ok=True)
+            self._time_file.write_text(json.dumps([self._memory.get("fetched_at"), self._context.now]))
+
+    def _new_fetch(self, files: dict[str, Any]) -> ScriptFetch:
+        context, script, layout = self._context, self._script, self._context.settings.layout
         scratch = layout.state_file("scratch")
         if not any(isinstance(fetch, ScriptFetch) for fetch in context.fetches.values()):
             process.clear_scratch(scratch)
+        db = (
+            copy_inputs(context.session, script.tables, process.new_folder(scratch))
+            if script.has_reads
+            else None
+        )
         cursor, variables = self._memory.get("cursor", {}), context.environment.variables()
-        call = process.Call(layout.root, layout.root, self._script.path, cursor, variables, scratch)
-        return ScriptFetch(call, context.observer)
+        call = process.Call(layout.root, self._code, script.path, cursor, variables, scratch, db)
+        memory = {"fetched_at": context.now, "tables": dict(script.versions), "files": files}
+        return ScriptFetch(
+            script, call, context.observer, memory, None if self._need.wants_all else self._memory
+        )
 
     def change(self) -> str:
-        if not self._is_due:
-            return ""
-        return f"{self._script.every} has passed" if self._script.every else "a Python source runs every tick"
+        return self._reason
 
     def remembered(self) -> Any:
-        if not self._fetched:
-            return self._memory
-        return {"cursor": self._fetched.state, "fetched_at": self._context.now}
+        return self.fetch.memory if self.fetch and self._fetched else self._memory
 
     def prepare(self, is_read: bool) -> None:
-        assert isinstance(self.fetch, ScriptFetch) and self.fetch.result
+        assert self.fetch and self.fetch.result
         if self._fetched:
             return
         context, script, held = self._context, self._script, self._need.held
