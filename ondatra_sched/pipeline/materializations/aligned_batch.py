@@ -48,7 +48,7 @@ class AlignedBatch:
         return bool(self.session.rows(filled))
 
     def padded(self, relation: str, **values: str) -> str:
-        """Return a query with all the table's columns: those that the source lacks are NULL, or in `values`."""
+        """Return a query with all the table's columns: any that the source lacks is NULL or in `values`."""
         given = set(self.given)
         parts = (
             identifier(column.name) if column in given else values.get(column.name, "NULL")
