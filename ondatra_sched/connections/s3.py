@@ -28,6 +28,10 @@ class S3Object(NamedTuple):
     etag: str  # it is opaque, and only compared
 
 
+class AccessDenied(OndatraError):
+    """The server refused the keys, or they may not do this."""
+
+
 class ObjectChanged(OndatraError):
     """The object was replaced or deleted after it was listed."""
 
@@ -121,8 +125,10 @@ class Bucket:
             yield
         except (BaseError, OSError, ValueError) as error:
             reason = _reason(str(error))
-            hint = _KEYS_HINT if re.search(r"40[13] |credential|token", reason) else _PLACE_HINT
-            raise OndatraError(f"Cannot {verb} s3://{self._name}/{key}: {reason}.", hint) from None
+            message = f"Cannot {verb} s3://{self._name}/{key}: {reason}."
+            if re.search(r"answered 40[13]|\(ExpiredToken", reason):
+                raise AccessDenied(message, _KEYS_HINT) from None
+            raise OndatraError(message, _PLACE_HINT) from None
 
 
 def _object(meta: "ObjectMeta") -> S3Object:

@@ -1,1 +1,1 @@
-"""Delivery: what follows a model's commit, records the version that it delivered, and catches up."""
+"""Delivers a committed model to files and to other databases, and catches up after a failure."""

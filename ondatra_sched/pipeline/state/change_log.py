@@ -1,7 +1,7 @@
-"""The changes that dependants have yet to take in.
+"""Keeps the changes that dependants and pushes have yet to take in.
 
 A change leads from one version of a table to another, so a stale one is never found.
-It is stored only if a dependant is still behind when the run ends.
+It is stored only if one of them is still behind when the run ends.
 """
 
 from collections.abc import Iterable
@@ -35,14 +35,15 @@ class ChangeLog:
         return {step.change.relation for step in self._steps.values() if step.change}
 
     def record(self, key: str, start: str, change: Change | None) -> None:
-        """The table went from version `start` to the one that it has now."""
+        """Note that the table went from version `start` to the one that it has now."""
         self._steps[key] = _Step(start, change)
 
     def was_replaced(self, key: str) -> bool:
-        """Whether this run rebuilt the table into something much else."""
+        """Tell whether this run rebuilt the table into something much else."""
         return key in self._steps and not self._steps[key].change
 
     def since(self, key: str, version: str) -> Change | None:
+        """Return the change from an earlier version of the table to its present one, if it is known."""
         state = self._store.get(key)
         columns = state.held.columns
         step = self._steps.get(key)
@@ -57,12 +58,11 @@ class ChangeLog:
         both = (earlier, step.change)
         return net(self._session, columns, [c.rows(1) for c in both], [c.rows(-1) for c in both])
 
-    def settle(self, readers: Iterable[str]) -> None:
-        """Keeps what the tables `readers` need to catch up, and drops the rest."""
+    def keep_only(self, versions: Iterable[tuple[str, str]]) -> None:
+        """Store the changes that lead on from these versions of these tables, and drop all others."""
         wanted = {
             _key(key, version, self._store.get(key).version): (key, version)
-            for reader in readers
-            for key, version in self._store.get(reader).inputs.items()
+            for key, version in versions
             if version != self._store.get(key).version
         }
         for name, (key, version) in wanted.items():

@@ -1,0 +1,1 @@
+"""Keeps a table of another database equal to a model."""

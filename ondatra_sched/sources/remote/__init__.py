@@ -1,0 +1,1 @@
+"""Reads S3 objects and web addresses through a local mirror."""
