@@ -1,9 +1,9 @@
-"""One read of local files in a model's SQL."""
+"""Describes one read of files in a query."""
 
 from typing import NamedTuple
 
-# These three are read with care, and by the row. Other readers are only watched for change.
-ROW_READERS = ("read_csv", "read_json", "read_parquet")
+# These are read with care, and by the row. Other readers are only watched for change.
+ROW_READERS = ("read_csv", "read_json", "read_parquet", "read_xlsx")
 
 
 class Scan(NamedTuple):

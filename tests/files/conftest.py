@@ -1,7 +1,18 @@
 import pytest
 
 from ondatra_sched.runs.report import FAILED
+from ondatra_sched.sources.files import waiting
 from tests.files.samples import lines
+
+
+def _function(name):
+    return (
+        "read_json"
+        if ".json" in name
+        else "read_xlsx"
+        if name.endswith(("xlsx", "xls", "ods"))
+        else "read_csv"
+    )
 
 
 class Source:
@@ -20,14 +31,12 @@ class Source:
         return self.project.run()["main.t"]
 
     def read(self, content, options="", name="a.csv"):
-        function = "read_json" if ".json" in name else "read_csv"
-        result = self.load({name: content}, f"FROM {function}('{name}'{options})")
+        result = self.load({name: content}, f"FROM {_function(name)}('{name}'{options})")
         assert result.action != FAILED, result.reason
         return self.rows
 
     def refusal(self, content, options="", name="a.csv"):
-        function = "read_json" if ".json" in name else "read_csv"
-        return self.failure(self.load({name: content}, f"FROM {function}('{name}'{options})"))
+        return self.failure(self.load({name: content}, f"FROM {_function(name)}('{name}'{options})"))
 
     def failure(self, result):
         assert result.action == FAILED
@@ -45,6 +54,12 @@ class Source:
     @property
     def columns(self):
         return {row[0]: row[1] for row in self.project.query("DESCRIBE t")}
+
+
+@pytest.fixture(autouse=True)
+def no_waiting(monkeypatch):
+    """A file with no final newline would be watched for a second."""
+    monkeypatch.setattr(waiting, "QUIET_NS", 0)
 
 
 @pytest.fixture

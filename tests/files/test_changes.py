@@ -1,6 +1,7 @@
 """A change to files is seen, and only what changed is read."""
 
 import os
+from types import SimpleNamespace
 
 import duckdb
 import pytest
@@ -10,6 +11,7 @@ from ondatra_sched.sources.files import content
 from ondatra_sched.sources.files.fileset import FileSet
 from ondatra_sched.sources.files.listing import list_files
 from ondatra_sched.sources.scan import Scan
+from ondatra_sched.sources.source import Need
 from ondatra_sched.warehouse.session import Session
 from tests.files.samples import lines
 
@@ -114,7 +116,8 @@ def test_appended_gives_the_new_rows_until_a_file_goes(project, ending):
     def look(remembered):
         watch = Watch(project.layout, project.database)
         with Session() as session:
-            files = FileSet(session, scan, list_files(scan, watch), remembered, watch, dry_run=True)
+            context = SimpleNamespace(session=session, watch=watch, is_dry=True)
+            files = FileSet(scan, list_files(scan, watch), context, Need(remembered))
             appended = files.appended()
             return appended and session.rows(f"FROM {appended} AS new"), files.remembered()
 

@@ -2,6 +2,7 @@
 
 from datetime import date
 
+import duckdb
 import pytest
 
 from tests.files.samples import lines
@@ -50,3 +51,46 @@ def test_values_that_are_text_apart_can_be_amounts_together(source, project):
     project.append("a.csv", "7\n")
     source.run()
     assert source.rows == [(-3.25,), (7,)]
+
+
+@pytest.mark.parametrize(
+    ("name", "full", "empty"),
+    [("a.csv", "id,v\n1,2.5\n", "id,v\n"), ("a.json", '[{"id":1,"v":2.5}]', "[]")],
+)
+@pytest.mark.parametrize(
+    "query", ["SELECT id, v * 2 AS v FROM '{}'", "SELECT id, sum(v) * 2 AS v FROM '{}' GROUP BY 1"]
+)
+def test_a_delivery_with_no_rows_keeps_the_types(source, project, name, full, empty, query):
+    source.load({name: full}, query.format(name))
+    project.write(name, empty)
+    for request in ({}, {"full": True}):
+        assert project.actions(**request)["main.t"] != "failed"
+        assert (source.rows, source.columns) == ([], {"id": "BIGINT", "v": "DOUBLE"})
+    project.write(name, full)
+    source.run()
+    assert source.rows == [(1, 5)]
+
+
+@pytest.mark.parametrize("kind", ["append", "merge\n-- @unique_key: id"])
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+def test_an_emptied_inbox_brings_no_rows_to_a_model_that_keeps_them(source, project, kind, ending):
+    def deliver(n):
+        path = project.write(f"in/{n}.{ending}", "")
+        duckdb.sql(f"COPY (SELECT {n} AS id) TO '{path}'")
+        return path
+
+    first = deliver(1)
+    source.load({}, f"-- @kind: {kind}\nSELECT id + 1 AS id, filename[:2] AS f FROM 'in/*.{ending}'")
+    first.unlink()
+    assert source.run().action != "failed"
+    assert source.run().action == "skip"
+    deliver(2)
+    source.run()
+    assert project.rows("t") == [(2, "in"), (3, "in")]
+
+
+def test_an_emptied_folder_does_not_empty_a_table(glob, project):
+    for path in project.root.glob("d/*"):
+        path.unlink()
+    assert "No file matches" in glob.failure(glob.run())
+    assert len(glob.rows) == 9

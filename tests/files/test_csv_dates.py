@@ -23,13 +23,19 @@ def test_a_late_time_of_day_is_not_cut_off(source, project, late):
         (["3/4/2024 9:30", "4/13/2024 1:00 PM"], datetime(2024, 3, 4, 9, 30)),
         (["2024-01-01", "2024-02-30"], "2024-01-01"),
         (["1.2.10", "1.3.11"], "1.2.10"),
+        (["02.03.2018"], date(2018, 3, 2)),
+        (["31 Jan 2024", "1 February 2024"], date(2024, 1, 31)),
+        (['"Jan 31, 2024"', '"May 1, 2024"'], date(2024, 1, 31)),
+        (["31-JAN-24"], date(2024, 1, 31)),
+        (["31 Jan 2024 9:30"], datetime(2024, 1, 31, 9, 30)),
+        (["31 Jan 2024", "12 Elm 2024"], "31 Jan 2024"),
     ],
 )
 def test_any_value_settles_the_order_of_dates(source, values, first):
     assert source.read("day\n" + "\n".join(values))[0] == (first,)
 
 
-@pytest.mark.parametrize("values", ["01/02/24", "03/04/2024", "13/01/2024\n01/13/2024"])
+@pytest.mark.parametrize("values", ["01/02/24", "20-11-45", "03/04/2024", "13/01/2024\n01/13/2024"])
 def test_dates_of_unknown_order_ask_for_dateformat(source, values):
     message = source.refusal(f"day\n{values}\n")
     assert all(part in message for part in ("a.csv, line 2", "column day", "dateformat"))

@@ -134,7 +134,6 @@ def test_periods_above_periods_are_a_row(source, content):
         "Staff,\n,\nn,c\nx,y\n",
         "Staff\n\nn;c\nx;y\n",
         "sep=;\nn;c\nx;y\n",
-        "Staff list,\nAs of May,\nn,c\nx,y\n",
     ],
 )
 def test_a_plain_title_above_columns_of_text_is_passed_over(source, content):
@@ -178,3 +177,97 @@ def test_a_row_that_only_resembles_a_header_units_or_a_total_is_kept(source, con
 def test_the_rows_of_a_glob_come_in_the_order_of_its_files(source):
     source.load({"d/1.csv": "k,v\n1,a\n", "d/2.csv": "k;v\n2;b\n", "d/3.csv": "k,v\n3,c\n"}, "FROM 'd/*.csv'")
     assert source.rows == [*CLEAN, (3, "c")]
+
+
+@pytest.mark.parametrize("options", ["", ", header = true"])
+@pytest.mark.parametrize("last", ["card", "5"])
+def test_a_header_that_names_only_its_first_column_is_no_title(source, options, last):
+    rows = source.read(f"name,,\nann,paid,n/a\nbob,due,{last}\n", options)
+    assert rows == [("ann", "paid", "n/a"), ("bob", "due", last)]
+
+
+def test_a_phrase_right_above_columns_of_text_is_asked_about(source):
+    content = "full name,,\nann,paid,cash\nbob,due,card\n"
+    assert all(part in source.refusal(content) for part in ("a.csv, line 2", "skip = 1", "skip = 0"))
+    assert len(source.read(content, ", header = true")) == len(source.read(content, ", skip = 0")) == 2
+    assert len(source.read(content, ", skip = 1")) == 1
+
+
+def test_a_number_above_text_is_a_name(source):
+    assert source.read("state,2020\nOhio,R+7\n") == [("Ohio", "R+7")]
+    assert list(source.columns) == ["state", "2020"]
+
+
+STORES = "store,1,2,3\nnorth,120,130,90\n"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [STORES, "store,7,3,12\nnorth,120,130,900\n", "store,2020\nnorth,5\n", "s,20,21\nOhio,R+7,55\n"],
+)
+def test_numbers_that_may_name_their_columns_ask_for_header(source, content):
+    assert all(
+        part in source.refusal(content) for part in ("a.csv, line 1", "header = true", "header = false")
+    )
+    assert len(source.read(content, ", header = true")) == 1
+    assert len(source.read(content, ", header = false")) == 2
+
+
+@pytest.mark.parametrize(
+    ("columns", "rows"), [("store", [("north",)]), ('"2"', [(130,)]), ("column0", [("store",), ("north",)])]
+)
+@pytest.mark.parametrize("rest", ["", "GROUP BY ALL"])
+def test_the_query_can_say_whether_numbers_are_names(source, project, columns, rows, rest):
+    source.load({"store.csv": STORES}, f"SELECT {columns} FROM 'store.csv' {rest}")
+    assert project.rows("t") == sorted(rows)
+
+
+@pytest.mark.parametrize(
+    ("first", "rows"), [("store,1,2,3\nx,n/a,-,-\n", 1), ("a,50,20,30\nb,10,70,40\n", 2)]
+)
+def test_an_earlier_build_says_whether_numbers_are_names(source, project, first, rows):
+    source.read(first)
+    assert len(source.read(STORES)) == rows
+    assert project.actions(full=True) == {"main.t": "rebuild"}
+    assert len(source.rows) == rows
+
+
+def test_a_sibling_says_whether_numbers_are_names(source):
+    source.load({"d/1.csv": STORES, "d/2.csv": "a,50,20,30\nb,10,70,40\n"}, "FROM 'd/*.csv'")
+    assert len(source.rows) == 4
+
+
+@pytest.mark.parametrize(
+    "above",
+    ["# a, b\n", "# one\n# two; three | four\n", '# a 12" disc,"x\n', "# note\n" * 100, "#\n\n# x,y,z\n"],
+    ids=lambda text: text[:12],
+)
+@pytest.mark.parametrize("first", ["1", "x"])
+def test_comments_above_the_header_are_passed_over(source, above, first):
+    assert [row[1] for row in source.read(f"{above}id,v\n{first},a\n{first},b\n")] == ["a", "b"]
+    assert list(source.columns) == ["id", "v"]
+
+
+def test_a_header_may_begin_with_a_hash(source):
+    assert source.read("##meta\n#id,v\n1,a\n2,b\n") == CLEAN
+    assert source.read("#id,v\nx,a\n") == [("x", "a")]
+    assert source.read("# by hand\nid\n1\n") == [(1,)]
+
+
+@pytest.mark.parametrize("before", [0, 5000])
+@pytest.mark.parametrize("titles", [['"Heroes', "Low", '12"'], ['"Heroes" live', '"Low"'], ["x", '"open']])
+def test_a_tsv_file_with_stray_quotes_has_a_row_for_each_line(source, titles, before):
+    rows = list(enumerate(["plain"] * before + titles))
+    assert source.read("id\ttitle\n" + "".join(f"{n}\t{title}\n" for n, title in rows), name="a.tsv") == rows
+
+
+def test_a_stray_quote_in_new_lines_of_a_tsv_file_is_text(source, project):
+    source.read("id\ttitle\n" + "0\tx\n" * 50, name="a.tsv")
+    project.append("a.tsv", '1\t"Heroes\n2\tLow\n3\t12"\n')
+    source.run()
+    assert project.rows("t")[50:] == [(1, '"Heroes'), (2, "Low"), (3, '12"')]
+
+
+def test_names_that_differ_only_in_case_stay_apart(source):
+    source.load({"d/1.csv": "e,E\n1,2\n", "d/2.csv": "E,e\n20,10\n"}, "FROM 'd/*.csv'")
+    assert source.rows == [(1, 2), (10, 20)]

@@ -66,7 +66,7 @@ def test_an_option_of_the_wrong_form_is_named(source, option):
     ("content", "option", "value"),
     [
         ("id,code\n1,20-11-12\n", "types = {'code': 'VARCHAR'}", "20-11-12"),
-        ('id\ttitle\n1\t"Weird" story\n', "quote = ''", '"Weird" story'),
+        ('id,title\n1,"Weird" story\n', "quote = ''", '"Weird" story'),
     ],
 )
 def test_a_refusal_offers_the_option_that_keeps_the_text(source, content, option, value):

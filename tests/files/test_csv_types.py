@@ -1,9 +1,11 @@
 """Every value decides a CSV column's type, so that no number is rounded or misread."""
 
+import json
 from decimal import Decimal
 
 import pytest
 
+from ondatra_sched.sources.files.memory import conventions
 from tests.files.samples import FIVES
 
 
@@ -122,3 +124,39 @@ def test_seventeen_digits_that_may_be_meant_are_kept(source, value):
 
 def test_the_line_of_an_ambiguous_value_is_its_own(source):
     assert "line 3" in source.refusal("note;v\nroom1,500;\nx;1,500\n")
+
+
+def test_a_point_between_semicolons_is_as_ambiguous_as_a_comma(source):
+    content = "id;qty\n1;1.200\n"
+    assert all(part in source.refusal(content) for part in ("a.csv, line 2", "qty", "decimal_separator"))
+    assert source.read(content, ", decimal_separator = ','") == [(1, 1200)]
+    assert source.read("id;qty\n0.5;1.200\n") == [(0.5, 1.2)]
+
+
+@pytest.mark.parametrize("before", [0, 3000])
+def test_a_decimal_point_in_another_column_makes_a_comma_part_thousands(source, before):
+    assert source.read("n,v\n" + '"1,352",5\n' * before + '"1,352",5.3\n')[-1] == (1352, 5.3)
+
+
+@pytest.mark.parametrize("before", [1, 3000])
+def test_a_double_printed_with_sixteen_digits_is_a_double(source, before):
+    assert source.read("v\n" + "250.5\n" * before + "0.07000000000000001\n")[-1] == (0.07,)
+    assert source.columns == {"v": "DOUBLE"}
+
+
+@pytest.mark.parametrize("other", ["3", " ", "2024-01-01"])
+@pytest.mark.parametrize("before", [1, 3000])
+def test_a_cell_of_one_space_is_text(source, other, before):
+    assert source.read("a,b\n" + f"1,{other}\n" * before + "2, \n")[-1] == (2, " ")
+
+
+def test_the_conventions_of_the_last_read_are_remembered(source, project):
+    source.read("n;price;day;iso;none\n1;1.200,5;31.01.2024;2024-01-31;\n")
+    ((state,),) = project.query("SELECT state FROM _ondatra.state WHERE key = 'main.t'")
+    (remembered,) = json.loads(state)["sources"].values()
+    assert conventions(remembered) == {
+        "n": ("BIGINT", ""),
+        "price": ("DOUBLE", ","),
+        "day": ("DATE", "%d.%m.%Y"),
+        "iso": ("DATE", ""),
+    }

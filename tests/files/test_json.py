@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pytest
 
-from ondatra_sched.sources.files import json_reader
+from ondatra_sched.sources.formats.json import profile
 
 FIVES = '{"v": 5, "s": {"x": 1}}\n' * 30_000
 
@@ -148,6 +148,8 @@ def test_the_keys_of_a_large_file_come_in_the_order_of_their_first_records(read,
     "late",
     [
         '{"n.+":"7"}',
+        '{"n":2.5}',
+        '{"n":12345678901234567890}',
         '{"nx+":7}',
         '{"n.+":1234567890123456.78}',
         '{"grid":[[1234567890.123456789012]]}',
@@ -161,9 +163,42 @@ def test_the_keys_of_a_large_file_come_in_the_order_of_their_first_records(read,
     ],
 )
 def test_a_large_file_is_read_as_a_small_one(read, source, project, monkeypatch, late):
-    content = '{"n.+": 1.5, "grid": [[1, 2], []], "s": {"é": "x"}, "ok": true, "none": null}\n' * 3 + late
+    content = (
+        '{"n.+": 1.5, "grid": [[1, 2], []], "s": {"é": "x"}, "ok": true, "none": null, "n": 1}\n' * 3 + late
+    )
     expected = read(content), source.columns
-    monkeypatch.setattr(json_reader, "_LARGE_BYTES", 0)
-    monkeypatch.setattr(json_reader, "_FIRST_RECORDS", 1)
+    monkeypatch.setattr(profile, "_LARGE_BYTES", 0)
+    monkeypatch.setattr(profile, "_FIRST_RECORDS", 1)
     project.run(full=True)
     assert (source.rows, source.columns) == expected
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_an_array_after_a_byte_order_mark_gives_its_records(source, pack):
+    name = "a.json" if pack is bytes else "a.json.gz"
+    assert source.read(pack('\ufeff[{"a":1},\n{"a":2}]\n'.encode()), name=name) == [(1,), (2,)]
+
+
+def test_another_encoding_is_asked_for(read, source):
+    content = '{"a":"é"}\n'.encode("utf-16")
+    assert "encoding = 'utf-16'" in source.refusal(content, name="a.json")
+    assert read(content, ", encoding = 'utf-16'") == [("é",)]
+
+
+@pytest.mark.parametrize("name", ["d/0.json", "d/1.json", "d/2.json"])
+def test_keys_that_differ_only_in_case_stay_apart(source, project, name):
+    source.load({"d/1.json": '{"e":1,"E":2}\n'}, "FROM 'd/*.json'")
+    project.write(name, '{"E":20,"e":10}\n')
+    source.run()
+    assert set(project.query("SELECT e, E_1 FROM t")) - {(1, 2)} == {(10, 20)}
+
+
+def test_a_date_with_slashes_is_text(read):
+    assert read('{"a":"2024/10/01","b":"31 Jan 2024"}') == [("2024/10/01", "31 Jan 2024")]
+
+
+def test_a_long_number_joins_short_ones_without_a_rebuild(read, source, project):
+    read('{"n":1,"x":0.5}\n')
+    project.append("a.json", '{"n":123456789012345678,"x":0.30000000000000004}\n')
+    assert source.change() == (1, 0)
+    assert source.rows == [(1, 0.5), (123456789012345678, 0.30000000000000004)]

@@ -23,3 +23,9 @@ def test_a_parquet_file_cut_short_is_named(source, project):
     assert "a.parquet" in source.failure(
         source.load({"a.parquet": (project.root / "a.parquet").read_bytes()[:-9]})
     )
+
+
+def test_a_parquet_file_that_shares_no_column_is_named(source, project):
+    project.parquet("d/1.parquet", "SELECT 1 AS a, 2 AS b")
+    project.parquet("d/2.parquet", "SELECT 'x' AS error")
+    assert "2.parquet shares no column" in source.failure(source.load({}, "FROM 'd/*.parquet'"))

@@ -1,11 +1,17 @@
 """A file that is still being written is never half loaded. The clock is a fake one that runs the writer."""
 
+import errno
 import os
+import tempfile
 import time
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from ondatra_sched.sources.files import load, settle
+from ondatra_sched.sources.files import content, load, waiting
+from ondatra_sched.sources.files.copies import Copies, Piece
+from ondatra_sched.sources.files.versions import File
 
 
 class Clock:
@@ -30,7 +36,8 @@ class Clock:
 @pytest.fixture
 def clock(monkeypatch):
     clock = Clock()
-    monkeypatch.setattr(settle, "time", clock)
+    monkeypatch.setattr(waiting, "time", clock)
+    monkeypatch.setattr(waiting, "QUIET_NS", 10**9)
     return clock
 
 
@@ -132,3 +139,37 @@ def test_a_growing_file_whose_last_line_ends_inside_quotes_skips_the_model(sourc
     write("a.csv", 'n,text\n1,"one\n')
     clock.writer = lambda: write("a.csv", "more\n")
     assert "still being written" in source.load({}, "FROM 'a.csv'").reason
+
+
+def test_a_file_that_stops_in_mid_line_is_watched_however_old_it_looks(source, project, clock):
+    more = iter(["3\n"])
+    clock.writer = lambda: [project.append("a.csv", text) for text in more]
+    assert source.read("n\n1\n2") == [(1,), (23,)]
+
+
+def test_old_files_with_no_final_newline_share_one_second_and_only_when_they_change(project, clock):
+    for n in range(5):
+        project.write(f"{n}.csv", "n\n1")
+        project.model(f"t{n}", f"FROM '{n}.csv'")
+    time.sleep(0.03)
+    assert set(project.actions().values()) == set(project.actions(full=True).values()) == {"rebuild"}
+    assert 1 <= clock.slept < 1.2
+
+
+def test_a_file_that_its_writer_has_locked_on_windows_is_still_being_written(source, project, monkeypatch):
+    def locked(path, mode):
+        raise PermissionError(errno.EACCES, "Permission denied", path)
+
+    source.read("n\n1\n")
+    project.append("a.csv", "2\n")
+    monkeypatch.setattr(content, "os", SimpleNamespace(name="nt"))
+    monkeypatch.setattr(content, "builtins", SimpleNamespace(open=locked))
+    result = source.run()
+    assert (result.action, "a.csv is still being written" in result.reason) == ("skip", True)
+
+
+def test_a_copy_of_a_file_with_a_windows_path_lands_in_our_folder(monkeypatch, tmp_path):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    file = File("C:/lake/year=2024\\month=1/orders.csv", None, 0, index=0, seen=(0, 0, 0, 0))
+    copy = Path(Copies().write(Piece(file), [b"x"]))
+    assert copy.relative_to(tmp_path).parts[1:-1] == ("year=2024", "month=1")

@@ -1,1 +1,1 @@
-"""CSV, JSON and Parquet files: what changed in them, and how to read them right."""
+"""Local files: which there are, how they changed, and keeping a table equal to them."""

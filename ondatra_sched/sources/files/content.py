@@ -1,29 +1,47 @@
-"""A file's bytes: their checksum, where their lines end, and where a text stands."""
+"""Reads a file's bytes, for their checksum and for where their lines end."""
 
+import builtins
 import gzip
 import hashlib
 import os
-import re
+import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import IO
+from importlib import import_module
+from typing import IO, Any
 
 from ondatra_sched.errors import OndatraError
+from ondatra_sched.sources.source import StillWriting
 
 _BLOCK = 1 << 20
 _SEGMENT = 32 << 20
 
 
+def still_writing(path: str) -> StillWriting:
+    return StillWriting(f"{path} is still being written")
+
+
 @contextmanager
-def opened(path: str, *, unzip: bool = False) -> Iterator[IO[bytes]]:
+def opened(path: str, compression: str = "") -> Iterator[IO[bytes]]:
+    module, damaged = _unpacker(compression)
     try:
-        with gzip.open(path) if unzip else open(path, "rb") as file:
-            yield file  # type: ignore[misc]
-    except (OSError, EOFError, zlib.error) as error:
+        with module.open(path, "rb") as file:
+            yield file
+    except (OSError, EOFError, damaged) as error:
+        # Python on Windows gives a writer's lock and a lack of rights the same error.
+        if isinstance(error, PermissionError) and os.name == "nt":
+            raise StillWriting(f"{path} is still being written, or you may not read it") from error
         cause = getattr(error, "strerror", None) or error
         raise OndatraError(f"Cannot read {path}: {cause}.", "Check the file.") from error
+
+
+def _unpacker(compression: str) -> tuple[Any, type[Exception]]:
+    if compression != "zstd":
+        return gzip if compression else builtins, zlib.error
+    zstd = import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
+    return zstd, zstd.ZstdError
 
 
 def blocks(file: IO[bytes], size: int) -> Iterator[bytes]:
@@ -33,10 +51,10 @@ def blocks(file: IO[bytes], size: int) -> Iterator[bytes]:
 
 
 def checksums(path: str, *sizes: int) -> list[str]:
-    """Of the file's first bytes, for each of the rising `sizes`, in one pass.
+    """Return a checksum of the file's first bytes for each of the rising `sizes`, in one pass.
 
-    SHA-1 of the first megabyte, which is most files whole, and of a CRC for each segment. Proving that a
-    large file only grew is most of the cost of a small change, and CRCs are several times faster.
+    It is the SHA-1 of the first megabyte, which is most files whole, and of a CRC for each segment.
+    Proving that a large file only grew is most of the cost of a small change, and CRCs are much faster.
     """
     starts, crcs_of = range(0, sizes[-1], _SEGMENT), partial(_segment_crcs, path, sizes)
     if len(starts) > 1:
@@ -54,7 +72,7 @@ def checksums(path: str, *sizes: int) -> list[str]:
 
 
 def _segment_crcs(path: str, sizes: tuple[int, ...], start: int) -> list[int]:
-    """The CRC of the segment, as far as each size reaches into it."""
+    """Return the CRC of the segment, as far as each size reaches into it."""
     crc, crcs = 0, []
     with opened(path) as file:
         file.seek(start)
@@ -87,24 +105,3 @@ def is_line_boundary(path: str, position: int) -> bool:
 def lines_before(path: str, position: int) -> int:
     with opened(path) as file:
         return sum(block.count(b"\n") for block in blocks(file, position))
-
-
-def line_with(path: str, text: str, *, whole: bool = False) -> int | None:
-    """The number of the first line that has a text as a value, or with `whole`, that is it."""
-    wanted = text.encode()
-    form = rb"\A%b[\r\n]*\Z" if whole else rb"(?<![\w./-])%b(?![\w./-])"
-    is_in = re.compile(form % re.escape(wanted)).search
-    with opened(path, unzip=is_gzip(path)) as file:
-        return next((at for at, line in enumerate(file, 1) if wanted in line and is_in(line)), None)
-
-
-def is_gzip(path: str) -> bool:
-    return path.lower().endswith(".gz")
-
-
-def is_compressed(path: str) -> bool:
-    return os.path.splitext(path)[1].lower() in (".gz", ".zst")
-
-
-def place(path: str, line: int | None) -> str:
-    return f"{path}, line {line}" if line else path

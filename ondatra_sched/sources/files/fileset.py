@@ -1,46 +1,38 @@
-"""The files of one scan: what changed since the model last read them, and SQL for their rows."""
+"""Finds what changed in the files of one scan since the model read them, and gives SQL for their rows."""
 
-import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cached_property, partial
+from functools import cached_property
 from threading import Thread
 from typing import Any, NamedTuple
 
 from ondatra_sched import __version__
 from ondatra_sched.digest import digest
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.project.stamps import stamp
-from ondatra_sched.runs.snapshot import Watch
-from ondatra_sched.sources.files.formats import is_by_line, reader_for
-from ondatra_sched.sources.files.listing import Listing, matches
-from ondatra_sched.sources.files.options import Options
-from ondatra_sched.sources.files.patterns import is_glob
-from ondatra_sched.sources.files.pieces import Copies, Piece
+from ondatra_sched.project.stamps import Stamp, stamp
+from ondatra_sched.sources.files.content import bytes_at, still_writing
+from ondatra_sched.sources.files.copies import Copies, Piece
+from ondatra_sched.sources.files.listing import Listing
+from ondatra_sched.sources.files.memory import hints_from
 from ondatra_sched.sources.files.provenance import Provenance
-from ondatra_sched.sources.files.reader import Reader
 from ondatra_sched.sources.files.recheck import Overtaken, overtaken
-from ondatra_sched.sources.files.settle import settle, still_writing
-from ondatra_sched.sources.files.versions import File, Status, compare, pack, unpack
+from ondatra_sched.sources.files.versions import File, Status, Version, compare, pack, unpack
+from ondatra_sched.sources.files.waiting import wait_for_writers
+from ondatra_sched.sources.formats.options import Options
+from ondatra_sched.sources.formats.reader import NoRows, Reader
+from ondatra_sched.sources.formats.registry import reader_for
 from ondatra_sched.sources.scan import ROW_READERS, Scan
+from ondatra_sched.sources.source import Context, Need, StillWriting
 from ondatra_sched.warehouse.changes import NotIncremental
-from ondatra_sched.warehouse.session import QueryError, Session
+from ondatra_sched.warehouse.session import QueryError
 
+_RECIPE = digest(__version__, 2)  # the number is that of the stored format
 _SUMMED_ASIDE_BYTES = 8 << 20
 _ONLY_LISTED = (0, 0, 0, 0)  # the stamp of a file whose content does not matter
 
 
-def is_unchanged(listing: Listing, remembered: Any) -> bool:
-    if not remembered or len(listing) != len(remembered["files"]):
-        return False
-    return all(
-        path == was[0] and list(taken) == was[1]
-        for (path, taken), was in zip(listing, remembered["files"], strict=True)
-    )
-
-
 class Delta(NamedTuple):
-    """The way from the remembered files to these. `stale` and the keys of `moved` are old indexes."""
+    """Describes the way from the old files to these. `stale` and the keys of `moved` are old indexes."""
 
     pieces: list[Piece]  # to be read
     stale: set[int]  # files whose rows may have gone
@@ -50,25 +42,28 @@ class Delta(NamedTuple):
 
 
 class FileSet:
+    """Compares the listed files with the remembered ones. `names` has the URLs of files that are mirrors."""
+
     def __init__(
         self,
-        session: Session,
         scan: Scan,
         listing: Listing,
-        remembered: Any,
-        watch: Watch,
-        dry_run: bool = False,
+        context: Context,
+        need: Need,
+        names: Mapping[str, str] | None = None,
     ) -> None:
-        self._session, self._scan, self._watch = session, scan, watch
-        self._options = Options(session, scan)
-        self._require_files(listing)
-        self._recipe = digest(__version__, scan.function, scan.options, scan.wants_filename)
-        self._memory = remembered if remembered and remembered.get("recipe") == self._recipe else {}
+        self._session, self._scan, watch, remembered = context.session, scan, context.watch, need.remembered
+        self._options = Options(self._session, scan.function, scan.options)
+        self._hints = hints_from(need.earlier)._replace(query=need.query, names=names or {})
+        self._memory = remembered if remembered and remembered.get("recipe") == _RECIPE else {}
         self._before = unpack(self._memory) if self._memory else []
-        self._is_by_line = partial(is_by_line, scan.function, self._options)
         if scan.function == "glob":
             listing = [(path, _ONLY_LISTED) for path, _ in listing]
-        stamps, growing = ({}, set()) if dry_run else settle(listing, watch)
+        stamps, growing = dict[str, Stamp](), set[str]()
+        if not context.is_dry and names is None:
+            stamps, growing = wait_for_writers(
+                listing, self._unended(listing, need.earlier), watch, need.all_scans
+            )
         listing = [(path, stamps.get(path, taken)) for path, taken in listing]
         shows_time = scan.function in ("read_text", "read_blob")
         self._files = compare(listing, growing, self._before, self._is_by_line, shows_time=shows_time)
@@ -85,25 +80,28 @@ class FileSet:
 
     @cached_property
     def reason(self) -> str | None:
+        def name(file: Version) -> str:
+            return self._hints.names.get(file.path, file.path)
+
         changes = [
-            f"{self._before[file.was].path} was renamed to {file.path}"
+            f"{name(self._before[file.was])} was renamed to {name(file)}"
             if file.status is Status.RENAMED and file.was is not None
-            else f"{file.path} {file.status.value}"
+            else f"{name(file)} {file.status.value}"
             for file in self._files
             if file.status is not Status.SAME
         ]
-        changes += [f"{self._before[was].path} is gone" for was in sorted(self._gone())]
+        changes += [f"{name(self._before[was])} is gone" for was in sorted(self._gone())]
         if not changes:
             return None
         return changes[0] + (f" and {len(changes) - 1} more" if len(changes) > 1 else "")
 
     @property
-    def signature(self) -> str:
+    def signature(self) -> object:
         self._finish_summing()
-        return digest([(file.path, file.size, file.sum_up()) for file in self._files])
+        return [(file.path, file.size, file.sum_up()) for file in self._files]
 
     def prepare(self) -> None:
-        """Chooses how to read the files. Its statements may fail, so call it outside a transaction."""
+        """Choose how to read the files. Its statements may fail, so call it outside a transaction."""
         if self._reader:
             return
         unsummed = [file for file in self._files if not file.checksum]
@@ -113,8 +111,8 @@ class FileSet:
         elif not self._summing:
             self._summing = Thread(target=_sum_up, args=(unsummed,), daemon=True)
             self._summing.start()
-        kind = reader_for(self._scan.function, self._options) if self._files else Reader
-        reader = kind(self._session, self._scan, self._options, self._files, self._copies)
+        parts = self._session, self._scan, self._options, self._files, self._copies
+        reader = (reader_for(self._options) if self._files else Reader)(*parts, self._hints)
         is_known = "schema" in self._memory
         self._changed = [
             Piece(file, file.start if is_known else 0)
@@ -122,7 +120,10 @@ class FileSet:
             if not is_known or file.status not in (Status.SAME, Status.RENAMED)
         ]
         with self._blaming_writers():
-            reader.study(self._changed, self._memory.get("schema"))
+            reader.inspect(self._changed, self._memory.get("schema"))
+            if columns := reader.stand_in():
+                reader = NoRows(*parts, self._hints._replace(earlier=columns))
+                reader.inspect([], None)
         self._reader = reader
 
     @property
@@ -137,7 +138,7 @@ class FileSet:
 
     @property
     def has_scratch_files(self) -> bool:
-        """Whether its relations name copies that `close` removes."""
+        """Tell whether its relations name copies that `close` removes."""
         return bool(self._copies.paths)
 
     def relation(self, *, indexed: bool = False) -> str:
@@ -145,13 +146,13 @@ class FileSet:
         return self.reader.rows(self._read, indexed=indexed)
 
     def read(self, pieces: list[Piece], *, indexed: bool = True) -> str:
-        """Like `relation`, for some pieces."""
+        """Return a relation of the rows of some pieces."""
         if self._read is not self.reader.whole:  # which takes in any piece
             self._read = pieces
         return self.reader.rows(pieces, indexed=indexed)
 
     def appended(self) -> str | None:
-        """A relation of the new rows, if no old row has changed or gone."""
+        """Return a relation of the new rows, if no old row has changed or gone."""
         try:
             delta = self.delta()
         except NotIncremental:
@@ -162,7 +163,7 @@ class FileSet:
 
     @property
     def grew_at_end(self) -> bool:
-        """Whether all that changed comes, in the order of reading, after all that was there."""
+        """Tell whether all that changed comes, in the order of reading, after all that was there."""
         old = self._files[: len(self._before)]
         return [file.was for file in old] == list(range(len(self._before))) and all(
             file.status is Status.SAME or (file is old[-1] and file.status is Status.GROWN) for file in old
@@ -192,7 +193,7 @@ class FileSet:
         )
 
     def reconsider(self, error: QueryError) -> bool:
-        """After a rollback: whether to try again. Raises if the files are at fault."""
+        """Tell, after a rollback, whether to try again. Raise if the files are at fault."""
         if grown := self._overtaken():
             for file in grown:  # from now on it is read from a copy of the lines that it had
                 file.stamp, file.is_growing = None, True
@@ -203,17 +204,27 @@ class FileSet:
             return self.reader.reconsider(error, self._read)
 
     def confirm(self) -> None:
-        """Before COMMIT: raises unless what was read is what will be remembered."""
+        """Raise, before COMMIT, unless what was read is what will be remembered."""
         if grown := self._overtaken():
             raise Overtaken(grown[0].path)
 
     def remembered(self) -> dict[str, Any]:
         self._finish_summing()
-        memory = {"recipe": self._recipe, **pack(self._files)}
-        if self._reader:
-            memory["schema"] = digest(self._reader.schema())
+        memory: dict[str, Any] = {"recipe": _RECIPE, **pack(self._files)}
+        columns = self._hints.earlier
+        if reader := self._reader:
+            schema = reader.schema()
+            memory["schema"] = digest(schema)
+            if schema is not None and memory["schema"] != self._memory.get("schema"):
+                columns = [
+                    one for one in reader.columns() if one.name != "filename" or not reader.adds_filename
+                ]
         elif not self.reason and "schema" in self._memory:
             memory["schema"] = self._memory["schema"]
+        memory["adds_filename"] = (
+            self.adds_filename if self._reader else self._memory.get("adds_filename", False)
+        )
+        memory["columns"] = [list(column) for column in columns]
         if self.provenance:
             memory["provenance"] = [[list(run) for run in self.provenance.runs], self.provenance.digests]
         return memory
@@ -224,23 +235,20 @@ class FileSet:
     def _gone(self) -> set[int]:
         return set(range(len(self._before))) - {file.was for file in self._files}
 
-    def _require_files(self, listing: Listing) -> None:
-        scan = self._scan
-        if (
-            scan.function not in ROW_READERS
-            or "allow_empty" in self._options
-            or (listing and len(scan.patterns) == 1)
-        ):
-            return
-        paths = {path for path, _ in listing}
-        for pattern in scan.patterns:
-            if pattern not in paths and not matches(pattern, scan.function, self._watch):
-                message = (
-                    f"No file matches {pattern}." if is_glob(pattern) else f"There is no file {pattern}."
-                )
-                raise OndatraError(
-                    message, "" if os.path.isabs(pattern) else "Paths start at the project's root."
-                )
+    def _is_by_line(self, path: str) -> bool:
+        return reader_for(self._options).is_by_line(self._options, path)
+
+    def _unended(self, listing: Listing, remembered: Any) -> set[str]:
+        """Return the changed files that stop in mid-line."""
+        if self._scan.function not in ROW_READERS:
+            return set()
+        before = {path: seen for path, seen, *_ in (remembered or {}).get("files", ())}
+        changed = ((path, seen[0]) for path, seen in listing if seen[0] and list(seen) != before.get(path))
+        return {
+            path
+            for path, size in changed
+            if bytes_at(path, size - 1, 1) not in b"\r\n" and self._is_by_line(path)
+        }
 
     def _overtaken(self) -> list[File]:
         if self._scan.function == "glob":
@@ -256,13 +264,14 @@ class FileSet:
 
     @contextmanager
     def _blaming_writers(self) -> Iterator[None]:
-        """A fault in a file that has changed since it settled is no fault of the file."""
+        """Blame an error on a file's writer if the file is locked, or has changed since it was listed."""
         try:
             yield
         except OndatraError:
             for file in self._files:
                 if not file.is_growing and stamp(file.path) != file.seen:
                     raise still_writing(file.path) from None
+                bytes_at(file.path, 0, 1)
             raise
 
     def _finish_summing(self) -> None:
@@ -271,6 +280,6 @@ class FileSet:
 
 
 def _sum_up(files: list[File]) -> None:
-    with suppress(OndatraError):  # it is met again, and reported, by whoever needs the checksum
+    with suppress(OndatraError, StillWriting):  # whoever needs the checksum meets it again, and reports it
         for file in files:
             file.sum_up()

@@ -12,7 +12,7 @@ from ondatra_sched.sources.files.matching import (
     without_common_rows,
 )
 from ondatra_sched.sources.files.provenance import LOST, Provenance
-from ondatra_sched.sources.files.reader import FILE_INDEX
+from ondatra_sched.sources.formats.reader import FILE_INDEX
 from ondatra_sched.warehouse.changes import (
     SIGN,
     Change,
@@ -104,7 +104,7 @@ def load_change(
 
 
 def _needs_probe(delta: Delta, rows: int) -> bool:
-    """Judges by bytes, before anything is read. Raises where they tell enough."""
+    """Tell by bytes alone whether to sample the change first. Raise if it is plainly too large."""
     to_read = sum(piece.size for piece in delta.pieces)
     if to_read + delta.bytes_stale <= _CHEAP_BYTES:
         return False

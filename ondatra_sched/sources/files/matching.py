@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from ondatra_sched.sources.files.provenance import LOST, Provenance
-from ondatra_sched.sources.files.reader import FILE_INDEX
+from ondatra_sched.sources.formats.reader import FILE_INDEX
 from ondatra_sched.warehouse.changes import NotIncremental, is_too_large, too_large
 from ondatra_sched.warehouse.fingerprint import row_hash
 from ondatra_sched.warehouse.session import Column, Session
@@ -36,7 +36,7 @@ def old_rows(
     stale: set[int],
     moved: dict[int, int],
 ) -> Staged | None:
-    """For each row of the stale files: its `row_id`, its `run`, its hash `h` and its file's new index."""
+    """Stage each row of the stale files: its `row_id`, `run`, hash `h`, and its file's new index."""
     if stale and hides_row_id(columns):
         raise NotIncremental("a column named rowid")
     old, digests = None, dict[int, int]()
@@ -59,7 +59,7 @@ def old_rows(
 def opens_alike(
     session: Session, table: str, columns: Sequence[Column], held: Provenance, was: int, new: str
 ) -> bool:
-    """Whether the first rows of `new`, a query over a rewritten file, are nearly all among its old first."""
+    """Tell whether a rewritten file, which the query `new` reads, begins with nearly the same rows."""
     spans = held.row_ids(session, table, [was])
     if not spans or hides_row_id(columns):
         return False
@@ -74,7 +74,7 @@ def opens_alike(
 
 
 def _cover(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    """A few ranges that take in the rising spans, parted at the widest gaps."""
+    """Return a few ranges that cover the rising spans, parted at the widest gaps."""
     widest = sorted(range(1, len(spans)), key=lambda at: spans[at - 1][1] - spans[at][0])[: _MOST_SCANS - 1]
     return [(spans[start][0], spans[end - 1][1]) for start, end in pairwise([0, *sorted(widest), len(spans)])]
 
@@ -82,7 +82,7 @@ def _cover(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
 def without_common_rows(
     session: Session, columns: Sequence[Column], old: Staged, new: Staged, rows: int
 ) -> tuple[Staged, Staged]:
-    """Of `new`, the rows that their file has gained; of `old`, those that theirs has lost."""
+    """Return the rows of `new` that their file has gained, and the rows of `old` that theirs has lost."""
     if not new.rows:
         return new, old
     hashed = row_hash(columns, "_new")

@@ -1,4 +1,4 @@
-"""Which rows of a table came from which file, with no bookkeeping in the rows.
+"""Traces which rows of a table came from which file, with no bookkeeping in the rows.
 
 A file's rows lie in runs. Row ids shift when DuckDB vacuums a table, but the order of rows stays, so
 a run is kept as a length, and turned into row ids when it is needed. A digest then proves the result.
@@ -23,7 +23,7 @@ class Provenance:
     digests: list[int]  # by file, the sum of its rows' hashes
 
     def row_ids(self, session: Session, table: str, files: Collection[int]) -> dict[int, tuple[int, int]]:
-        """The first and last row id of each run of these files, by the run's place."""
+        """Return the first and last row id of each run of these files, by the run's place."""
         ends = list(accumulate(rows for _, rows in self.runs))
         spans = {
             at: (ends[at] - rows, ends[at] - 1) for at, (file, rows) in enumerate(self.runs) if file in files
@@ -38,7 +38,7 @@ class Provenance:
     def after(
         self, files: int, moved: Mapping[int, int], removed: Sequence[Row], added: Sequence[Row]
     ) -> "Provenance":
-        """With the files at their new indexes, and rows deleted and appended.
+        """Return the provenance after files have moved to new indexes, and rows have gone and come.
 
         Each row of `added` is a file's new index, a number of rows and their digest; `removed` adds the run.
         """

@@ -4,8 +4,7 @@ from collections.abc import Callable, Collection, Iterable
 
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.stamps import stamp
-from ondatra_sched.sources.files.content import is_line_boundary
-from ondatra_sched.sources.files.settle import still_writing
+from ondatra_sched.sources.files.content import is_line_boundary, still_writing
 from ondatra_sched.sources.files.versions import File
 from ondatra_sched.warehouse.session import QueryError
 
@@ -21,7 +20,7 @@ class Overtaken(QueryError):
 def overtaken(
     files: Iterable[File], in_place: Collection[int], is_by_line: Callable[[str], bool]
 ) -> list[File]:
-    """Those read `in_place` that have gained lines. Raises if what was read of any may be torn."""
+    """Return the files read `in_place` that have gained lines. Raise if what was read may be torn."""
     grown = []
     for file in files:
         now = stamp(file.path)

@@ -1,4 +1,4 @@
-"""Each file of a scan, set against what the model read last time."""
+"""Compares each file of a scan with what the model read last time."""
 
 import json
 import time
@@ -9,9 +9,8 @@ from enum import Enum
 from typing import Any
 
 from ondatra_sched.project.stamps import Stamp, is_trusted, stamp
-from ondatra_sched.sources.files.content import checksums, end_of_last_line, is_line_boundary
+from ondatra_sched.sources.files.content import checksums, end_of_last_line, is_line_boundary, still_writing
 from ondatra_sched.sources.files.listing import Listing
-from ondatra_sched.sources.files.settle import still_writing
 
 
 class Status(Enum):
@@ -30,8 +29,8 @@ class Version:
     stamp: Stamp | None  # None if an equal stamp would not prove that there is nothing more to read
     size: int
     checksum: str = ""
-    form: str = ""  # the reader's JSON for the file's columns
-    misfits: dict[str, int] = field(default_factory=dict)  # by column, a bit for each reading ruled out
+    schema: str = ""  # the reader's JSON for the file's columns
+    rejected: dict[str, int] = field(default_factory=dict)  # by column, a bit for each candidate ruled out
 
 
 @dataclass(kw_only=True)
@@ -58,7 +57,7 @@ class File(Version):
     def follow(self, old: Version, status: Status) -> None:
         self.status = status
         if status is not Status.REWRITTEN:
-            self.form, self.misfits = old.form, dict(old.misfits)
+            self.schema, self.rejected = old.schema, dict(old.rejected)
 
 
 def compare(
@@ -69,8 +68,9 @@ def compare(
     *,
     shows_time: bool,
 ) -> list[File]:
-    """A new file is not checksummed yet, unless it may be an old one under a new name.
+    """Return the files, each with its status.
 
+    A new file is not checksummed yet, unless it may be an old one under a new name.
     With `shows_time`, the reader gives each file's mtime as a column.
     """
     now_ns = time.time_ns()
@@ -122,18 +122,18 @@ def _find_renames(files: list[File], before: list[Version], gone: list[int]) -> 
 
 
 def pack(files: list[File]) -> dict[str, Any]:
-    """Files that are alike share their evidence, so that each adds little."""
-    evidence: dict[str, int] = {}
+    """Return the files as they are stored. Those that are alike share what was inferred of them."""
+    inferred: dict[str, int] = {}
     rows = []
     for file in files:
-        shared = evidence.setdefault(json.dumps([file.form, file.misfits]), len(evidence))
+        shared = inferred.setdefault(json.dumps([file.schema, file.rejected]), len(inferred))
         rows.append([file.path, file.stamp and list(file.stamp), file.size, file.sum_up(), shared])
-    return {"files": rows, "evidence": list(evidence)}
+    return {"files": rows, "evidence": list(inferred)}
 
 
 def unpack(remembered: dict[str, Any]) -> list[Version]:
-    evidence = [json.loads(shared) for shared in remembered["evidence"]]
+    inferred = [json.loads(shared) for shared in remembered["evidence"]]
     return [
-        Version(path, seen and tuple(seen), size, checksum, *evidence[shared])
+        Version(path, seen and tuple(seen), size, checksum, *inferred[shared])
         for path, seen, size, checksum, shared in remembered["files"]
     ]

@@ -1,13 +1,19 @@
-"""SQL over the text of a JSON record, the column `json`, for what DuckDB's parser would lose."""
+"""Gives SQL that finds, in the text of a record (the column `json`), what DuckDB's parser would lose."""
 
 import json
 import re
 
-from ondatra_sched.sources.files.json_shape import ANY_KEY, BOOLEAN, NUMBER, STRING, Shape
-from ondatra_sched.sources.files.readings import Notation
+from ondatra_sched.sources.formats.candidates import Notation
+from ondatra_sched.sources.formats.json.shape import ANY_KEY, BOOLEAN, FRACTION, NUMBER, STRING, WHOLE, Shape
 from ondatra_sched.sql.quoting import literal
 
-_SCALARS = {NUMBER: r"-?\d(?:\d*|[\d.]{0,13}\d)\b", STRING: r'"(?:[^"\\]|\\.)*"', BOOLEAN: "true|false"}
+_SCALARS = {
+    WHOLE: r"-?\d{1,15}\b",
+    FRACTION: r"-?\d(?:[\d.]{0,13}\d)?\b",
+    NUMBER: r"-?\d(?:\d*|[\d.]{0,13}\d)\b",
+    STRING: r'"(?:[^"\\]|\\.)*"',
+    BOOLEAN: "true|false",
+}
 _LONGEST_PATTERN = 8000  # a longer one outgrows the memory of DuckDB's fast matcher
 
 _DOUBLE = Notation().double()
@@ -25,6 +31,9 @@ STRUCTURE = (
     "), '') ELSE json::VARCHAR END)::VARCHAR"
 )
 
+# Whether the record may have a number that needs a guard.
+HAS_LONG_NUMBER = r"regexp_matches(json, '(^|[:,[])\s*(-?([0-9.]{16}|[0-9.]+[eE])|-?(?i:nan|inf))')"
+
 # Whether the record may have a number that a DOUBLE cannot hold. None has if DuckDB prints it back the same.
 ROUNDS = (
     "CASE WHEN NOT regexp_matches(json, '[0-9.]{16}') THEN false "
@@ -40,13 +49,13 @@ EXACT_TEXT = (
 
 
 def may_add_to(shape: Shape) -> str:
-    """False only for a record that neither adds to the shape nor ROUNDS. Far cheaper than its STRUCTURE."""
+    """Return a cheap test that is false only for a record that neither adds to the shape nor ROUNDS."""
     pattern = _pattern(shape)
     return f"NOT regexp_full_match(json, {literal(pattern if len(pattern) <= _LONGEST_PATTERN else 'null')})"
 
 
 def _pattern(shape: Shape) -> str:
-    """Commas need no care: DuckDB has found the text to be JSON."""
+    """Return a pattern for a shape. Commas between fields need no care: DuckDB has parsed the text."""
     if isinstance(shape, list):
         return rf"(?:null|\[(?:[\s,]|{_pattern(shape[0])})*\])"
     if isinstance(shape, dict) and ANY_KEY not in shape:

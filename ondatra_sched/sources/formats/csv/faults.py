@@ -1,4 +1,4 @@
-"""DuckDB's complaints about a CSV file, in the user's terms.
+"""Puts DuckDB's complaints about a CSV file in the user's terms.
 
 Its own text is no use to them: it names our columns and scratch copies, and suggests dropping rows.
 """
@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.sources.files import content
-from ondatra_sched.sources.files.csv_records import wrong_encoding
-from ondatra_sched.sources.files.pieces import Piece
+from ondatra_sched.sources.formats.text_file import TextFile
 
 _CAUSES = "Expected Number of|Value with unterminated|Invalid unicode|Error when converting|Maximum line size"
 _TOO_FEW = (
@@ -27,7 +26,7 @@ class Fault(NamedTuple):
 
     @property
     def may_be_untidy(self) -> bool:
-        """Mixed line ends, which after a quote look like a value left open; or a line of spaces."""
+        """Tell whether the cause may be a line of spaces, or mixed line ends, which look like open quotes."""
         is_blank = self.cause.startswith("Expected") and not self.text.strip()
         return self.record is None or is_blank or "unterminated" in self.cause
 
@@ -42,19 +41,18 @@ def fault_in(message: str) -> Fault | None:
     return Fault(path[1], record and int(record[1]), text.strip("\r\n"), cause)
 
 
-def explain(fault: Fault, piece: Piece, names: list[str], encoding: str) -> OndatraError:
-    path = piece.file.path
+def explain(fault: Fault, file: TextFile, start: int, names: list[str]) -> OndatraError:
     first_line = fault.text.splitlines()[0] if fault.text else ""
     # DuckDB counts records, not lines, and counts them in the copy that it read.
-    line = content.line_with(path, first_line, whole=True) if first_line else None
+    line = file.line_with(first_line, whole=True) if first_line else None
     if fault.record and not line:
-        line = fault.record + max(content.lines_before(path, piece.start) - 1, 0)
-    where, shown = content.place(path, line), repr(first_line[:80])
+        line = fault.record + max(content.lines_before(file.path, start) - 1, 0)
+    where, shown = file.place(line), repr(first_line[:80])
     if counts := re.match(r"Expected Number of Columns: (\d+) Found: (\d+)", fault.cause):
         how, hint = ("fewer", _TOO_FEW) if int(counts[2]) < int(counts[1]) else ("more", _TOO_MANY)
         return OndatraError(f"{where}: {shown} has {how} columns than the first row's {counts[1]}.", hint)
     if fault.cause.startswith("Invalid unicode"):
-        return wrong_encoding(path, line, encoding)
+        return file.wrong_encoding()
     if fault.cause.startswith("Value with unterminated") or fault.record is None:
         return OndatraError(
             f"{where}: a quoted value is not properly closed{f' in {shown}' if first_line else ''}.",
@@ -63,4 +61,4 @@ def explain(fault: Fault, piece: Piece, names: list[str], encoding: str) -> Onda
         )
     cause = re.sub(r'"_(\d+)"', lambda column: names[int(column[1])], fault.cause)
     option = "max_line_size" if cause.startswith("Maximum") else "types or format"
-    return OndatraError(f"{where}: {cause}", f"Correct the line, or the {option} given to read_csv.")
+    return OndatraError(f"{where}: {cause}", f"Correct the line, or the {option} that you gave.")

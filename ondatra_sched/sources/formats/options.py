@@ -1,12 +1,11 @@
-"""The options that the user gave a reader. They always win over ours."""
+"""Holds the options that the user gave a reader. They always win over our guesses."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.sources.scan import Scan
 from ondatra_sched.sql.quoting import identifier
 from ondatra_sched.warehouse.session import Session
 
@@ -23,12 +22,15 @@ HIVE = ("hive_partitioning", "hive_types", "hive_types_autocast")
 _TRUE, _FALSE = "true|t|1|yes", "false|f|0|no"
 # The options that are acted on here before DuckDB can check them: a pattern or a type, and that in words.
 _FORMS: dict[str, tuple[str | type | tuple[type, ...], str]] = {
-    **dict.fromkeys(("encoding", "format", "comment", "thousands"), (str, "text in quotes")),
+    **dict.fromkeys(
+        ("encoding", "format", "comment", "thousands", "sheet", "range"), (str, "text in quotes")
+    ),
     **dict.fromkeys(("names", "force_not_null"), (list, "a list of names, such as ['id']")),
     **dict.fromkeys(
         ("header", "auto_detect", "all_varchar", "normalize_names", "null_padding", "union_by_name"),
         (f"(?i){_TRUE}|{_FALSE}", "true or false"),
     ),
+    **dict.fromkeys(("ignore_errors", "stop_at_empty"), (f"(?i){_TRUE}|{_FALSE}", "true or false")),
     **dict.fromkeys(("quote", "escape"), (".?", "one character, or ''")),
     "decimal_separator": ("[.,]", "'.' or ','"),
     "delim": (".{1,4}", "one to four characters"),
@@ -39,9 +41,10 @@ _FORMS: dict[str, tuple[str | type | tuple[type, ...], str]] = {
 
 
 class Options:
-    def __init__(self, session: Session, scan: Scan) -> None:
+    def __init__(self, session: Session, function: str, given: Iterable[tuple[str, str]]) -> None:
         self._session = session
-        self.sql = {_ALIASES.get(name, name): value for name, value in scan.options}
+        self.function = function
+        self.sql = {_ALIASES.get(name, name): value for name, value in given}
 
     def __contains__(self, name: str) -> bool:
         return name in self.sql

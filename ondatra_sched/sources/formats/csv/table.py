@@ -3,17 +3,18 @@
 import re
 from typing import NamedTuple
 
-from ondatra_sched.sources.files.csv_records import Dialect, Record
+from ondatra_sched.sources.formats.csv.records import Dialect, Record
 
 # A number, date or time, as opposed to a name.
 is_value = re.compile(r"[-+]?[.,]?\d[\d\s.,:/TZ+-]*([eE][-+]?\d+)?|(?i:true|false)").fullmatch
+_is_missing = re.compile(r"(?i)n\.?/?[ad]\.?|nan|null|none|\\N|[-.?]*|#[A-Z/0]+[!?]?").fullmatch
 
 
 class Table(NamedTuple):
     dialect: Dialect
     rows: list[Record]
     skip: int
-    may_be_one_column: bool = False  # and what was taken for a title its header
+    may_be_title: bool = False  # the rows above it may as well be its own first rows
 
     @property
     def top(self) -> Record:
@@ -23,15 +24,11 @@ class Table(NamedTuple):
     def below(self) -> list[Record]:
         return [row for row in self.rows[self.skip + 1 :] if row.filled and row.cells != self.top.cells]
 
-    @property
-    def has_values(self) -> bool:
-        below = self.below
-        return any(holds_values(column, below) for column in range(len(self.top.cells)))
-
     def line_of(self, row: Record) -> int:
         return 1 + sum(len(above.text.splitlines()) for above in self.rows[: self.rows.index(row)])
 
     def merit(self) -> tuple[bool, int, float, bool, int]:
+        """Rank the dialects: the best has several columns, starts highest, and fits the most rows."""
         width, below = len(self.top.cells), self.below
         agreeing = sum(len(row.cells) == width for row in below) / len(below) if below else 1
         text = "".join(row.text for row in below or [self.top])
@@ -47,3 +44,9 @@ def cells_of(column: int, rows: list[Record]) -> list[str]:
 def holds_values(column: int, rows: list[Record]) -> bool:
     cells = cells_of(column, rows)
     return bool(cells) and all(map(is_value, cells))
+
+
+def words_above_values(row: Record, below: list[Record]) -> set[str]:
+    """Return the cells that mark a row as a header, or as units."""
+    words = ((at, cell) for at, cell in enumerate(row.cells) if not (is_value(cell) or _is_missing(cell)))
+    return {word for at, word in words if holds_values(at, below)}

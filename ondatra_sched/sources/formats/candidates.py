@@ -1,4 +1,4 @@
-"""The ways to read a column of text, in order of preference. The first that fits every value is taken.
+"""Lists the candidate types of a column of text, in order. The first that fits every value is taken.
 
 Each is tested twice by one pattern: in Python on a sample, and in SQL on every value that is loaded.
 """
@@ -8,30 +8,26 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cache, cached_property, partial
-from itertools import combinations
 
-from ondatra_sched.sql.quoting import literal, literals
+from ondatra_sched.sql.quoting import literal
 
 PADDING = " \t"
 _NO_BREAK_SPACES = "\u00a0\u202f"
 GROUPERS_BESIDE_COMMA = ". " + _NO_BREAK_SPACES
-_DIGITS = "0123456789"
+DIGITS = "0123456789"
 _MINUS = "\u2212"
 _LEDGER_NEGATIVE = f"^[({_MINUS}]([^)]*)[)]?$|^(.*)-$"
 _MOST_DIGITS = 38
 _ALWAYS_EXACT_DIGITS = 15
-# Programs print a double with 17 digits, as 2.2999999999999998. Above this, those may be an amount's own.
+# Programs print a double with 16 or 17 digits, as 2.2999999999999998. Above this, they may be meant.
 _LARGEST_PRINTED = 1e9
+_PRINTED_PLACES = (15, 16)
 _WHOLE = r"(0|[1-9]\d*)"
-_YEAR, _MONTH, _DAY = r"[1-9]\d{3}", "(0?[1-9]|1[0-2])", r"(0?[1-9]|[12]\d|3[01])"
-_CLOCK = r"\d\d?:\d\d(:\d\d(\.\d{1,6}0*)?)?"
-_FINE_CLOCK = r"\d\d?:\d\d(:\d\d(\.\d{1,9})?)?"
-_ISO_DAY = rf"\d{{4}}(-{_MONTH}-|/{_MONTH}/){_DAY}"
 
 
 @dataclass(frozen=True)
-class Reading:
-    """In the SQL templates, <v> is the text and <t> what `parse` makes of it: NULL if it cannot."""
+class Candidate:
+    """One way to read text. In the SQL templates, <v> is the text, and <t> is what `parse` makes of it."""
 
     type: str
     pattern: str = ""
@@ -43,7 +39,8 @@ class Reading:
     # These two save compiling the pattern.
     opens: str = ""  # the characters that a value can begin with
     needs: str = ""  # a character of every value
-    has_decimal_comma: bool = False
+    convention: str = ""  # the decimal mark or date format, where DuckDB's own cast cannot read the text
+    mark: str = ""  # the decimal mark that the column shows, if this is the first that fits
 
     @cached_property
     def _match(self) -> Callable[[str], object]:
@@ -58,24 +55,23 @@ class Reading:
         return self.parse.replace("<type>", self.type).replace("<v>", text)
 
     def test(self, text: str, parsed: str, *, padded: bool) -> str:
-        """SQL that is true if the text fits. With `padded`, spaces around it or in place of it do too."""
+        """Return SQL that is true if the text fits. With `padded`, it may have spaces around it."""
         space = f"[{PADDING}]*" if padded else ""
         tests = ["<t> IS NOT NULL", "<pattern>" if self.pattern else "", self.also]
         ways = [self.quick, "<v> IS NULL", " AND ".join(filter(None, tests))]
-        ways.append(f"trim(<v>, '{PADDING}') = ''" if padded else "")
         template = "CASE " + " ".join(f"WHEN {way} THEN true" for way in ways if way) + " ELSE false END"
         matches = f"regexp_full_match({text}, {literal(f'{space}({self.pattern}){space}')})"
         parts = {"<v>": text, "<t>": parsed, "<pattern>": matches}
         return re.sub("<v>|<t>|<pattern>", lambda found: parts[found[0]], template)
 
 
-EMPTY = Reading("VARCHAR", parse="NULL::VARCHAR", check=lambda _: False)
-TEXT = Reading("VARCHAR", "(?s).*", parse="<v>")
-BOOLEAN = Reading("BOOLEAN", "(?i:true|false|t|f|yes|no)", "TRY_CAST(trim(<v>) AS BOOLEAN)")
-UUID = Reading("UUID", "(?i:[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})")
+EMPTY = Candidate("VARCHAR", parse="NULL::VARCHAR", check=lambda _: False)
+TEXT = Candidate("VARCHAR", "(?s).*", parse="<v>")
+BOOLEAN = Candidate("BOOLEAN", "(?i:true|false|t|f|yes|no)", "TRY_CAST(trim(<v>) AS BOOLEAN)")
+UUID = Candidate("UUID", "(?i:[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})")
 
 COMMA_DOUBT = "may have a decimal comma or a thousands separator"
-POINT_DOUBT = "may have a decimal point or, as other columns have decimal commas, a thousands separator"
+POINT_DOUBT = "may have a decimal point or a thousands separator"
 ORDER_DOUBT = "is a date whose order of day, month and year no other value settles"
 MIXED_DOUBT = "looks like a date, but no one order of day, month and year fits the whole column"
 
@@ -109,40 +105,48 @@ class Notation:
             value = value.replace(grouper, "")
         return value.replace(self.mark, ".")
 
-    def reading(self, kind: str, pattern: str, also: str, check: Callable[[str], bool]) -> Reading:
+    def candidate(self, kind: str, pattern: str, also: str, check: Callable[[str], bool]) -> Candidate:
         parse = f"TRY_CAST({self.plain_sql} AS <type>)"
         also = also.replace("<v>", f"trim({self.plain_sql}, '{PADDING}')")
         plain_check = check if self == Notation() else lambda value: check(self.plain(value))
-        has_comma = self.mark == "," and "." in self.groupers
-        return Reading(kind, pattern, parse, also=also, check=plain_check, has_decimal_comma=has_comma)
+        shows_mark = "." in self.groupers if self.mark == "," else bool(self.groupers) or "INT" not in kind
+        return Candidate(
+            kind,
+            pattern,
+            parse,
+            also=also,
+            check=plain_check,
+            convention="" if self == Notation() else self.mark,
+            mark=self.mark if shows_mark else "",
+        )
 
-    def integers(self) -> Iterator[Reading]:
+    def integers(self) -> Iterator[Candidate]:
         for kind, bits in (("BIGINT", 63), ("HUGEINT", 127)):
-            reading = self.reading(kind, f"-?{self.whole}", "", partial(_is_within, 1 << bits))
-            yield replace(reading, quick="<t>::VARCHAR = <v>")
+            candidate = self.candidate(kind, f"-?{self.whole}", "", partial(_is_within, 1 << bits))
+            yield replace(candidate, quick="<t>::VARCHAR = <v>")
 
-    def double(self) -> Reading:
+    def double(self) -> Candidate:
         special = r"([eE]([+-]?[0-2]?\d?\d|-30[0-7]))?|[+-]?(?i:nan|inf|infinity)"
         digits = "trim(replace(split_part(lower({}), 'e', 1), '.', ''), '-0')".format
-        printed = digits("printf('%.16e', <t>)")
+        printed = ", ".join(digits(f"printf('%.{places}e', <t>)") for places in _PRINTED_PLACES)
         exact = (
             f"(strlen(<v>) <= {_ALWAYS_EXACT_DIGITS} OR {digits('<v>')} = {digits('<t>::VARCHAR')} "
             "OR <v> = printf('%.18e', <t>) "
-            f"OR ({digits('<v>')} = {printed} AND (abs(<t>) < {_LARGEST_PRINTED} OR <v> ILIKE '%e%')))"
+            f"OR ({digits('<v>')} IN ({printed}) AND (abs(<t>) < {_LARGEST_PRINTED} OR <v> ILIKE '%e%')))"
         )
-        reading = self.reading(
+        candidate = self.candidate(
             "DOUBLE", self._fraction + ("" if self.is_ledger else special), exact, _survives_as_double
         )
         short = f"strlen(<v>) <= {_ALWAYS_EXACT_DIGITS} AND regexp_full_match(<v>, {literal(self._fraction)})"
         prints_back = "<t>::VARCHAR = <v> AND NOT contains(<v>, 'e')" if self == Notation() else "false"
-        return replace(reading, quick=f"CASE WHEN {short} THEN true ELSE {prints_back} END")
+        return replace(candidate, quick=f"CASE WHEN {short} THEN true ELSE {prints_back} END")
 
-    def fractions(self) -> Iterator[Reading]:
+    def fractions(self) -> Iterator[Candidate]:
         yield self.double()
         for scale in range(1, _MOST_DIGITS):
             also = f"strlen(split_part(<v>, '.', 2)) <= {scale}"
             kind = f"DECIMAL({_MOST_DIGITS},{scale})"
-            yield self.reading(kind, self._fraction, also, partial(_has_room, scale))
+            yield self.candidate(kind, self._fraction, also, partial(_has_room, scale))
 
     @property
     def _fraction(self) -> str:
@@ -156,11 +160,11 @@ def _is_within(limit: int, value: str) -> bool:
 
 
 def _survives_as_double(value: str) -> bool:
-    """Whether it prints back with the same digits, or is a double as NumPy or C prints one."""
+    """Tell whether a number prints back with the same digits, or is a double as NumPy or C prints one."""
     if len(value) <= _ALWAYS_EXACT_DIGITS:
         return True
     number, exact = float(value), Decimal(value)
-    is_printed = exact == Decimal(f"{number:.16e}") and (
+    is_printed = exact in (Decimal(f"{number:.{places}e}") for places in _PRINTED_PLACES) and (
         abs(number) < _LARGEST_PRINTED or "e" in value.lower()
     )
     return exact == Decimal(repr(number)) or value == f"{number:.18e}" or is_printed
@@ -172,22 +176,22 @@ def _has_room(scale: int, value: str) -> bool:
 
 
 @cache
-def numbers(mark: str = ".", groupers: str = "") -> tuple[Reading, ...]:
+def numbers(mark: str = ".", groupers: str = "") -> tuple[Candidate, ...]:
     return (*Notation(mark, groupers).integers(), *Notation(mark, groupers).fractions())
 
 
 @cache
-def spreadsheet_numbers() -> tuple[Reading, ...]:
-    """Numbers in any common notation. One that two notations read differently is a doubt."""
+def spreadsheet_numbers() -> tuple[Candidate, ...]:
+    """Return numbers in any common notation. One that two notations read differently is a doubt."""
     point, comma = Notation(), Notation(",", GROUPERS_BESIDE_COMMA)
-    either = r"-?(0|[1-9]\d{{0,36}}|[1-9]\d{{0,2}}[{}]\d{{3}})".format
+    either = r"-?(0|[1-9]\d{{0,17}}|[1-9]\d{{0,2}}[{}]\d{{3}})".format
     # Addresses and phone numbers are grouped too: only a decimal comma or a no-break space makes a number.
     only_grouped = replace(TEXT, pattern=f"-?{Notation(',', '. ').whole}")
     return (
         *point.integers(),
         replace(point.double(), pattern=either("."), quick="", doubt=POINT_DOUBT),
         *point.fractions(),
-        replace(TEXT, pattern=either(","), doubt=COMMA_DOUBT),
+        replace(numbers(".", ",")[0], pattern=either(","), quick="", doubt=COMMA_DOUBT),
         *numbers(".", ","),
         only_grouped,
         *Notation(",", _NO_BREAK_SPACES).integers(),
@@ -196,60 +200,10 @@ def spreadsheet_numbers() -> tuple[Reading, ...]:
     )
 
 
-def ledger_amounts(*notations: Notation) -> list[Reading]:
-    """Only with cents, and not all in brackets: (1) may be a footnote, and (0.12) a margin of error."""
+def ledger_amounts(*notations: Notation) -> list[Candidate]:
+    """Return amounts with an accountant's negatives, where some have cents and not all are in brackets."""
+    # (1) may be a footnote, and (0.12) a margin of error.
     ledgers = [replace(notation, is_ledger=True) for notation in notations]
     whole = "|".join(ledger.signed(ledger.whole) for ledger in ledgers)
     texts = [replace(TEXT, pattern=pattern) for pattern in (r"\([\d.,]+\)", whole)]
-    return [replace(one, opens=f"{_DIGITS}({_MINUS}") for one in (*texts, *map(Notation.double, ledgers))]
-
-
-def by_format(kind: str, *formats: str) -> Reading:
-    parse = f"try_strptime(trim(<v>), [{literals(formats)}])"
-    return Reading(kind, parse=f"CAST({parse} AS <type>)")
-
-
-@cache
-def iso_times() -> tuple[Reading, ...]:
-    zone = r"(Z| ?UTC|[+-]\d\d(:?\d\d)?)"
-    day, moment = "<v> LIKE '____-__-__", " AND <t> IS NOT NULL"
-    start = f"-?infinity|{_ISO_DAY}"  # as PostgreSQL writes an open end
-    return (
-        Reading("DATE", start, quick=f"{day}'{moment}"),
-        Reading("TIMESTAMP", f"{start}([ T]{_CLOCK})?", quick=f"{day}___:__:__'{moment}"),
-        Reading("TIMESTAMP_NS", f"{start}([ T]{_FINE_CLOCK})?"),
-        Reading("TIMESTAMP", f"{start}([ T]{_FINE_CLOCK})?"),  # for years that nanoseconds cannot reach
-        Reading("TIMESTAMPTZ", f"{start}([ T]{_FINE_CLOCK}{zone}?)?"),
-        Reading("TIME", _CLOCK, opens=_DIGITS, needs=":"),
-    )
-
-
-@cache
-def local_times(kind: str, marks: str) -> tuple[Reading, ...]:
-    """Dates such as 31/01/2024, parted by one of `marks`, with a time of day if `kind` is TIMESTAMP."""
-    clock = r"( \d\d?:\d\d(:\d\d)?( [AP]M)?)?" if kind == "TIMESTAMP" else ""
-    endings = ("", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p") if clock else ("",)
-    found = []
-    for mark in marks:
-        for orders in (("dmY", "mdY"), ("dmy", "mdy", "ymd"), ("Ymd",)):
-            parts = {"d": _DAY, "m": _MONTH, "Y": _YEAR, "y": r"\d\d"}
-            if mark != "/" and "ymd" in orders:  # or version 1.2.10 would be a date
-                parts |= {"d": _DAY.replace("?", ""), "m": _MONTH.replace("?", "")}
-            family = [
-                replace(
-                    by_format(kind, *(mark.join(f"%{part}" for part in order) + end for end in endings)),
-                    pattern=f"[{mark}]".join(parts[part] for part in order) + clock,
-                    opens=_DIGITS,
-                    needs=mark,
-                )
-                for order in orders
-            ]
-            found += [_both(one, other) for one, other in combinations(family, 2)] + family
-            if len(family) > 1:
-                any_order = "|".join(reading.pattern for reading in family)
-                found.append(replace(TEXT, pattern=any_order, opens=_DIGITS, needs=mark, doubt=MIXED_DOUBT))
-    return tuple(found)
-
-
-def _both(one: Reading, other: Reading) -> Reading:
-    return replace(one, also=f"{other.parsed('<v>')} IS NOT NULL", check=other.fits, doubt=ORDER_DOUBT)
+    return [replace(one, opens=f"{DIGITS}({_MINUS}") for one in (*texts, *map(Notation.double, ledgers))]

@@ -1,6 +1,7 @@
-"""The part of a file that is to be read, and a scratch copy of it where the file itself will not do."""
+"""Makes scratch copies of the parts of files that DuckDB cannot read where they lie."""
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterable
@@ -11,6 +12,8 @@ from ondatra_sched.sources.files.versions import File
 
 
 class Piece(NamedTuple):
+    """A file from the byte `start` on."""
+
     file: File
     start: int = 0
 
@@ -30,8 +33,9 @@ class Copies:
         self.paths: dict[tuple[int, int], str] = {}
 
     def write(self, piece: Piece, content: Iterable[bytes]) -> str:
-        """The copy keeps the `key=value` folders of the file's path, which DuckDB makes columns of."""
-        partitions = [name for name in os.path.dirname(piece.file.path).split(os.sep) if "=" in name]
+        """Write a copy under the `key=value` folders of the file's path, which DuckDB makes columns of."""
+        folders = re.split(r"[/\\]", os.path.splitdrive(piece.file.path)[1])[:-1]
+        partitions = [name for name in folders if "=" in name]
         self.paths[piece.key] = self.scratch(content, *partitions)
         return self.paths[piece.key]
 
