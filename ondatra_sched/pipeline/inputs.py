@@ -7,8 +7,9 @@ from typing import Any, Self
 from ondatra_sched.pipeline.analysis.splicing import row_wise_query, with_relations, without_filename
 from ondatra_sched.pipeline.models.model import Model
 from ondatra_sched.pipeline.state.store import SCRIPT, State
-from ondatra_sched.pipeline.targets import Target
+from ondatra_sched.pipeline.targets import COPY_PREFIX, Target, copy_target
 from ondatra_sched.pipeline.workspace import Workspace
+from ondatra_sched.sources.files.memory import has_added_filename
 from ondatra_sched.sources.registry import class_of
 from ondatra_sched.sources.scan import Scan
 from ondatra_sched.sources.source import NEVER, Context, Fetch, Need, Result, Rows, RowWiseQuery, Source
@@ -45,6 +46,7 @@ class Inputs:
     """`before` is the target's state. With `wants_all` it is to be written, whatever has changed."""
 
     def __init__(self, workspace: Workspace, target: Target, before: State, wants_all: bool = False) -> None:
+        self._workspace = workspace
         self._session = workspace.session
         self._target = target
         keys = tables_of(workspace, target)
@@ -52,7 +54,16 @@ class Inputs:
 
         def need(name: str) -> Need:
             held, stored = before.held if before.version else None, workspace.store.get(target.key)
-            return Need(before.sources.get(name), wants_all, held, stored.sources.get(name), target.key)
+            return Need(
+                before.sources.get(name),
+                wants_all,
+                held,
+                stored.sources.get(name),
+                target.key,
+                query=target.model.text,
+                only_adds=target.model.kind in ("append", "merge"),
+                all_scans=lambda: {r.scan for m in workspace.graph.models.values() for r in m.info.reads},
+            )
 
         context, digest = workspace.context, target.model.digest
         self.scans = {scan: class_of(scan)(scan, context, need(digest(scan))) for scan in target.scans}
@@ -99,6 +110,7 @@ class Inputs:
             for scan, place in target.info.reads
             if place and scan in self.scans and self.scans[scan].adds_filename()
         ]
+        padded += padded_copies(self._workspace, target)
         return without_filename(self._session, with_relations(target.text, target.info, relation), padded)
 
     def row_wise(self) -> tuple[Source, RowWiseQuery] | None:
@@ -107,7 +119,9 @@ class Inputs:
         if not target.info.row_wise or target.copies:
             return None
         (source,) = self.scans.values()
-        return source, row_wise_query(self._session, target.text, target.info, source.adds_filename)
+        # A copy keeps the column `filename`, and its readers leave it out of `*`.
+        hides_filename = (lambda: False) if target.key.startswith(COPY_PREFIX) else source.adds_filename
+        return source, row_wise_query(self._session, target.text, target.info, hides_filename)
 
     def attempt(self, transaction: Callable[[], Result]) -> Result:
         """Run a whole transaction that reads the sources, and again if one of them was read wrongly."""
@@ -122,6 +136,20 @@ class Inputs:
     def confirm(self) -> None:
         for source in self.sources.values():
             source.confirm()
+
+
+def padded_copies(workspace: Workspace, target: Target) -> list[str]:
+    """Return the aliases of the target's reads whose copy has a column `filename` that the files lack."""
+    model = target.model
+
+    def is_padded(scan: Scan) -> bool:
+        return has_added_filename(
+            workspace.store.get(copy_target(scan, model).key).sources.get(model.digest(scan))
+        )
+
+    return [
+        place.alias for scan, place in target.info.reads if place and scan.wants_filename and is_padded(scan)
+    ]
 
 
 def tables_of(workspace: Workspace, target: Target) -> list[str]:

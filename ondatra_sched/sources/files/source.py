@@ -8,7 +8,7 @@ from typing import Any
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.sources.files.fileset import FileSet
 from ondatra_sched.sources.files.listing import Listing, list_files, matches
-from ondatra_sched.sources.files.memory import is_unchanged
+from ondatra_sched.sources.files.memory import conventions, is_unchanged
 from ondatra_sched.sources.files.patterns import is_glob
 from ondatra_sched.sources.scan import ROW_READERS, Scan
 from ondatra_sched.sources.source import Context, Need, Result, RowWiseQuery, ScanSource
@@ -21,6 +21,7 @@ class FileSource(ScanSource):
     """Looks into the files only where their stamps are not the remembered ones, or their rows are wanted."""
 
     names: Mapping[str, str] | None = None  # the URL of each file, where they are mirrors
+    conventions = staticmethod(conventions)
 
     def __init__(self, scan: Scan, context: Context, need: Need) -> None:
         super().__init__(scan, context, need)

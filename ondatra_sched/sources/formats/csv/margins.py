@@ -24,7 +24,9 @@ def refuse_margins(file: TextFile, table: Table, has_header: bool, options: Opti
         return OndatraError(f"{file.place(line)}: {what}.", f"Give {options.function} {fix}.")
 
     if table.top is table.rows[-1] and "\n" in table.top.cells[-1] and table.top.text.rstrip()[-1] != '"':
-        raise refuse(table.line_of(table.top), "a quoted value is not closed", "quote = '' if quotes are text")
+        raise refuse(
+            table.line_of(table.top), "a quoted value is not closed", "quote = '' if quotes are text"
+        )
     if table.may_be_title:
         is_padded = len(table.rows[table.skip - 1].cells) == len(table.top.cells)
         other = "skip = 0" if is_padded or table.dialect.delim == "," else "delim = ','"
