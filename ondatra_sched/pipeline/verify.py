@@ -1,23 +1,28 @@
 """Compares each table with a fresh rebuild of it, changing nothing.
 
 A model is rebuilt from its files and from the stored tables that it reads, which were judged before it.
+Its SQL runs as the user wrote it.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from ondatra_sched.errors import OndatraError
+from ondatra_sched.pipeline.analysis.as_written import CannotRun, as_written
 from ondatra_sched.pipeline.inputs import Inputs
 from ondatra_sched.pipeline.models.model import Model
-from ondatra_sched.pipeline.planner import why_write
+from ondatra_sched.pipeline.planner import Planner, why_write
 from ondatra_sched.pipeline.recipe import recipe_of
 from ondatra_sched.pipeline.state.store import Access, State
 from ondatra_sched.pipeline.targets import Target, copy_target, query_target
 from ondatra_sched.pipeline.workspace import Visit, Workspace, open_workspace
 from ondatra_sched.project.layout import Layout
 from ondatra_sched.runs.report import Observer
+from ondatra_sched.sources.registry import class_of
 from ondatra_sched.sources.source import NotReady
 from ondatra_sched.sql import trees
+from ondatra_sched.sql.quoting import identifier
 from ondatra_sched.warehouse import syntax
 from ondatra_sched.warehouse.changes import Change
 from ondatra_sched.warehouse.comparing import rows_that_differ
@@ -29,6 +34,7 @@ UNJUDGED = "unjudged"
 FAILED = "failed"
 
 ROWS_SHOWN = 10
+_SCRATCH_DATABASE = "_ondatra_verify"
 
 
 @dataclass
@@ -43,11 +49,13 @@ class Verdict:
     extra_rows: list[list[str | None]] = field(default_factory=list)
 
 
-def verify(layout: Layout, database: str, select: Sequence[str], observer: Observer) -> list[Verdict]:
+def verify(
+    layout: Layout, database: str, select: Sequence[str], observer: Observer, exclude: Sequence[str] = ()
+) -> list[Verdict]:
     verdicts: dict[str, Verdict] = {}
     with open_workspace(Visit(layout, database, observer), Access.DRY) as workspace:
         graph = workspace.graph
-        chosen = graph.select(select) if select else graph.models
+        chosen = graph.select(select, exclude)
         workspace.audit()
         wrong: dict[str, str] = {}  # for each table that is not to be trusted, the one to blame
         for key, model in graph.models.items():
@@ -71,15 +79,9 @@ def _verdict(workspace: Workspace, model: Model) -> Verdict:
             return Verdict(model.name, UNJUDGED, why)
         if model.key not in workspace.catalog.entries:
             return Verdict(model.name, DIFFERENT, "it is not in the warehouse")
-        workspace.prepare_macros(model.info)
-        if model.kind == "table":
-            return _compare(workspace, query_target(model))
-        # All that a view has stored is its copies of files.
-        copies = [copy_target(read.scan, model) for read in model.info.reads]
-        verdicts = [_compare(workspace, copy) for copy in copies if copy.key in workspace.catalog.entries]
-        return next((v for v in verdicts if v.verdict != EQUAL), Verdict(model.name, EQUAL, "a view"))
-    except NotReady as waiting:
-        return Verdict(model.name, UNJUDGED, str(waiting))
+        return _compare(workspace, query_target(model))
+    except (NotReady, CannotRun) as reason:
+        return Verdict(model.name, UNJUDGED, str(reason))
     except OndatraError as error:
         return Verdict(model.name, FAILED, str(error))
 
@@ -97,36 +99,73 @@ def _why_unjudged(workspace: Workspace, model: Model) -> str:
 
 
 def _compare(workspace: Workspace, target: Target) -> Verdict:
-    session, name, state = workspace.session, target.model.name, workspace.store.get(target.key)
-    with Inputs(workspace, target, State()) as reading:
-        fresh = reading.attempt(lambda: session.scratch(reading.query())[0])
+    session, model = workspace.session, target.model
+    target.copies = {s: copy_target(s, model) for s in target.scans if class_of(s).must_be_copied}
+    stored = workspace.store.get(target.key)
+    with Inputs(workspace, target, State()) as inputs:
+
+        def rebuild() -> tuple[str, str]:
+            query = _users_query(workspace, target, inputs)
+            return query, session.scratch(query)[0]
+
+        query, fresh = inputs.attempt(rebuild)
         columns = session.columns(target.table)
         if columns != session.columns(fresh):
             shown = ", ".join(f"{column.name} {column.type}" for column in session.columns(fresh))
-            return Verdict(name, DIFFERENT, f"a rebuild has other columns: {shown}")
-        sums_floats = bool(target.info.roles)
-        change = rows_that_differ(session, target.table, fresh, columns, exact=not sums_floats)
+            return Verdict(model.name, DIFFERENT, f"a rebuild has other columns: {shown}")
+        is_exact = not (target.info.roles or target.is_view)  # a sum of floats may differ in its last bits
+        change = rows_that_differ(session, target.table, fresh, columns, exact=is_exact)
         if not change:
-            return Verdict(name, EQUAL)
-        reason = why_write(target, state, State(recipe=recipe_of(workspace, target)))
-        cause = f"another client {state.damage} it" if state.damage else str(reason or "")
-        if not cause:
-            again = _rebuilt_backwards(workspace, reading.query())
-            if rows_that_differ(session, fresh, again, columns, exact=not sums_floats):
-                return Verdict(
-                    name,
-                    UNJUDGED,
-                    "two rebuilds disagree: its rows depend on ties or on the order of its inputs",
-                )
-    with Inputs(workspace, target, state) as since:
-        behind = any(workspace.follow(key).version != version for key, version in state.inputs.items())
-        if not cause and (behind or any(source.change() for source in since.sources.values())):
-            cause = "its inputs changed since it last ran"
-    return _difference(workspace, name, change, cause)
+            return Verdict(model.name, EQUAL, "a view" if target.is_view else "")
+        now = State(recipe=stored.recipe | recipe_of(workspace, target))
+        cause = f"another client {stored.damage} it" if stored.damage else why_write(target, stored, now)
+        if not cause and rows_that_differ(
+            session, fresh, _rebuilt_backwards(workspace, query), columns, is_exact
+        ):
+            reason = "two rebuilds disagree: its rows depend on ties or on the order of its inputs"
+            return Verdict(model.name, UNJUDGED, reason)
+    if not cause and any(_is_behind(workspace, part) for part in Planner(workspace).targets(model)):
+        cause = "its inputs changed since it last ran"
+    return _difference(workspace, model.name, change, str(cause or ""))
+
+
+def _users_query(workspace: Workspace, target: Target, inputs: Inputs) -> str:
+    read = {scan for scan, place in target.info.reads if place}
+    relations = {scan: source.relation() for scan, source in inputs.scans.items() if scan in read}
+    relations |= {scan: copy.table for scan, copy in target.copies.items()}
+    workspace.prepare_macros(target.info)
+    query = as_written(
+        workspace.analyser.analyser,
+        workspace.config,
+        target.text,
+        target.schema if target.is_view else "",
+        relations,
+        lambda scan: scan in inputs.scans and inputs.scans[scan].adds_filename(),
+    )
+    return _as_view(workspace, target.schema, query) if target.is_view else query
+
+
+def _as_view(workspace: Workspace, schema: str, query: str) -> str:
+    """Makes a view in a likeness of its schema, since DuckDB looks for a view's names there first."""
+    session, likeness = workspace.session, identifier(_SCRATCH_DATABASE, schema)
+    session.run(f"ATTACH OR REPLACE ':memory:' AS {_SCRATCH_DATABASE} (READ_WRITE)")
+    session.run(f"CREATE SCHEMA IF NOT EXISTS {likeness}")
+    for key, entry in workspace.catalog.entries.items():
+        if (name := key.removeprefix(f"{schema.lower()}.")) != key:
+            with suppress(QueryError):  # a view that cannot be bound cannot be read either
+                session.run(f"CREATE VIEW {likeness}.{identifier(name)} AS FROM {entry.table}")
+    session.run(f"CREATE VIEW {likeness}.{_SCRATCH_DATABASE} AS {query}")
+    return f"FROM {likeness}.{_SCRATCH_DATABASE}"
+
+
+def _is_behind(workspace: Workspace, target: Target) -> bool:
+    with Inputs(workspace, target, workspace.store.get(target.key)) as inputs:
+        sources = [*inputs.tables.values(), *inputs.sources.values()]
+        return not inputs.fetches and any(source.change() for source in sources)
 
 
 def _rebuilt_backwards(workspace: Workspace, query: str) -> str:
-    """Over tables in reverse order, since two rebuilds that read in the same order may agree by luck."""
+    """Runs the query over its tables in reverse, since two rebuilds in one order may agree by luck."""
     session, catalog = workspace.session, workspace.catalog
     tree = syntax.parse(session, query).tree
     ctes = {

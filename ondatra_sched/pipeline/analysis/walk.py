@@ -235,7 +235,7 @@ class Walk:
         *qualifiers, name = (part.lower() for part in path)
         if name in scope.ctes and qualifiers in ([], ["recurring"]):
             if name in scope.callers_ctes:
-                self.info.opaque = f"the CTE {name}, which a macro or query_table() reads"
+                self._bound_otherwise(path, f"the CTE {name}, which a macro or query_table() reads", scope)
             return None
         if qualifiers in _TEMPORARY and (view := surroundings.definitions.get(f"view {name}")):
             scope.bare.update({} if qualifiers else {name: ["temp", "main", name]})
@@ -275,9 +275,16 @@ class Walk:
         if ref and not scope.within:
             self.qualified.append((ref, scope.bare[name]))
         else:
-            self.info.opaque = f"the name {name}, which means {key} only inside a view"
+            self._bound_otherwise(path, f"the name {name}, which means {key} only inside a view", scope)
         self.info.uses[f"the meaning of {name}"] = digest(key)
         return scope.bare[name]
+
+    def _bound_otherwise(self, path: list[str], why: str, scope: Scope) -> None:
+        """Notes a name in a definition that means something else here than where it was defined."""
+        self.info.opaque = why
+        # DuckDB binds a definition as it creates it, so what the name means there has to be built first.
+        if scope.within[-1] in self._surroundings.definitions and self._surroundings.is_table(path):
+            self._table(path, None, Scope({}, within=scope.within, can_inline=False))
 
     def _table_function(self, ref: Tree, scope: Scope) -> None:
         call = ref["function"]
