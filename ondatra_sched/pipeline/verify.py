@@ -34,7 +34,7 @@ UNJUDGED = "unjudged"
 FAILED = "failed"
 
 ROWS_SHOWN = 10
-_SCRATCH_DATABASE = "_ondatra_verify"
+_LIKENESS = "_ondatra_verify"
 
 
 @dataclass
@@ -142,20 +142,27 @@ def _users_query(workspace: Workspace, target: Target, inputs: Inputs) -> str:
         relations,
         lambda scan: scan in inputs.scans and inputs.scans[scan].adds_filename(),
     )
-    return _as_view(workspace, target.schema, query) if target.is_view else query
+    return _as_view(workspace, target, query) if target.is_view else query
 
 
-def _as_view(workspace: Workspace, schema: str, query: str) -> str:
-    """Makes a view in a likeness of its schema, since DuckDB looks for a view's names there first."""
-    session, likeness = workspace.session, identifier(_SCRATCH_DATABASE, schema)
-    session.run(f"ATTACH OR REPLACE ':memory:' AS {_SCRATCH_DATABASE} (READ_WRITE)")
-    session.run(f"CREATE SCHEMA IF NOT EXISTS {likeness}")
-    for key, entry in workspace.catalog.entries.items():
-        if (name := key.removeprefix(f"{schema.lower()}.")) != key:
+def _as_view(workspace: Workspace, target: Target, query: str) -> str:
+    """Makes the query a view in a likeness of the warehouse, since a view's names depend on its schema."""
+    session, definitions = workspace.session, workspace.config.definitions
+    session.run(f"ATTACH IF NOT EXISTS ':memory:' AS {_LIKENESS} (READ_WRITE)")
+
+    def create(schema: str, name: str, text: str) -> None:
+        session.run(f"CREATE SCHEMA IF NOT EXISTS {identifier(_LIKENESS, schema)}")
+        session.run(f"CREATE OR REPLACE VIEW {identifier(_LIKENESS, schema, name)} AS {text}")
+
+    texts = [query, *target.tables, *(body.query for bodies in definitions.values() for body in bodies)]
+    mentioned = " ".join(texts).lower().replace('""', '"')
+    for key in workspace.catalog.entries:
+        schema, _, name = key.partition(".")
+        if name in mentioned:
             with suppress(QueryError):  # a view that cannot be bound cannot be read either
-                session.run(f"CREATE VIEW {likeness}.{identifier(name)} AS FROM {entry.table}")
-    session.run(f"CREATE VIEW {likeness}.{_SCRATCH_DATABASE} AS {query}")
-    return f"FROM {likeness}.{_SCRATCH_DATABASE}"
+                create(schema, name, f"FROM {identifier(workspace.catalog.database, schema, name)}")
+    create(target.schema, _LIKENESS, query)
+    return f"FROM {identifier(_LIKENESS, target.schema, _LIKENESS)}"
 
 
 def _is_behind(workspace: Workspace, target: Target) -> bool:

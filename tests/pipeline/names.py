@@ -36,7 +36,7 @@ class World:
         self.change_file("loose")
         for name in self.definitions():
             self.config[name] = self.definitions()[name]()
-        for number in range(7):
+        for number in range(10):
             self.write_model(f"{self.pick(*SCHEMAS)}.m{number}")
 
     def pick(self, *choices):
@@ -59,13 +59,11 @@ class World:
     def definitions(self):
         """Each may use those before it."""
         pick, source, number = self.pick, self.source, lambda: self.random.randint(1, 5)
-        file = "'loose.csv'"
+        file, rate = "'loose.csv'", "getvariable('rate')"
         return {
             "rate": lambda: f"SET VARIABLE rate = {number()}",
-            "bonus": lambda: f"CREATE MACRO bonus() AS {pick(number(), 'getvariable($$rate$$)')}",
-            "scale": lambda: (
-                f"CREATE MACRO scale(a, by_ := {pick(number(), 'bonus()', 'getvariable($$rate$$)')}) AS a + by_"
-            ),
+            "bonus": lambda: f"CREATE MACRO bonus() AS {pick(number(), rate)}",
+            "scale": lambda: f"CREATE MACRO scale(a, by_ := {pick(number(), 'bonus()', rate)}) AS a + by_",
             "top": lambda: f"CREATE MACRO top() AS (SELECT max(v) FROM {source()})",
             "count_if": lambda: pick("", "CREATE MACRO count_if(c) AS max(c::BIGINT) * 7"),
             "seen": lambda: (
@@ -74,8 +72,8 @@ class World:
             ),
             "rows": lambda: (
                 f"CREATE MACRO top(n := {pick(number(), 'bonus()')}) AS TABLE "
-                f"SELECT k, list_transform([v], lambda n: n + 1)[1] + n AS v FROM {pick(source(), file, 'seen')} "
-                f"UNION ALL SELECT k, v FROM {source()}"
+                f"SELECT k, list_transform([v], lambda n: n + 1)[1] + n AS v "
+                f"FROM {pick(source(), file, 'seen')} UNION ALL SELECT k, v FROM {source()}"
             ),
         }
 

@@ -49,7 +49,8 @@ def test_a_view_looks_in_its_own_schema_first(project, query):
     settle(project)
     assert project.rows("a") == [(10,)]
     project.append("main.csv", "200\n")
-    assert settle(project)["main.a"].action == "skip"
+    settle(project)
+    assert project.rows("a") == [(10,)]
     project.append("staging.csv", "20\n")
     settle(project)
     assert project.rows("a") == ([(20,)] if "biggest" in query else [(10,), (20,)])

@@ -13,32 +13,39 @@ _STAR_OPTIONS = ("columns", "expr", "exclude_list", "qualified_exclude_list", "r
 
 def table_read(name: Sequence[str], tree: Tree, ref: Tree | None) -> TableRead:
     """Describes what the query reads of the table `name` at `ref`. With no `ref`, that is every column."""
-    everything = list(nodes(tree))
-    named = {part.lower() for node in everything for part in _names_in(node)}
-    excluded = _left_out(everything, ref) if ref else set()
+    named, left_out = _read(list(nodes(tree)), ref) if ref else (set(), set())
     return TableRead(
-        name[0], tuple(name[1:]), tuple(sorted(named)), excluded is not None, tuple(sorted(excluded or ()))
+        name[0], tuple(name[1:]), tuple(sorted(named)), left_out is not None, tuple(sorted(left_out or ()))
     )
 
 
-def _names_in(node: Tree) -> list[str]:
-    receiver = node["qualified_name"]["path"][:-1] if "function_name" in node else []
-    return [*node.get("column_names", ()), *node.get("using_columns", ()), *receiver]
-
-
-def _left_out(everything: list[Tree], ref: Tree) -> set[str] | None:
-    """Returns the columns that are left out where all the others are read, or None if only named ones are."""
-    alias = (ref["alias"] or ref.get("table_name", "")).lower()
+def _read(everything: list[Tree], ref: Tree) -> tuple[set[str], set[str] | None]:
+    """Returns the names that may be its columns and, if all the others are read too, those left out."""
+    alias = _alias(ref)
     block = next((n for n in everything if any(leaf is ref for leaf in _joined(n.get("from_table")))), None)
     if not block or ref["column_name_alias"] or any(_hides_columns(node, alias) for node in everything):
-        return set()
-    own = nodes([value for key, value in block.items() if key != "cte_map"], subqueries=False)
-    stars = [node for node in own if node.get("class") == "STAR" and not node["relation_name"]]
-    stars += [node for node in everything if alias and node.get("relation_name", "").lower() == alias]
+        return set(), set()
+    parts = [value for key, value in block.items() if key != "cte_map"]
+    others = {_alias(leaf) for node in nodes([block]) for leaf in _joined(node.get("from_table"))} - {alias}
+    paths = ([part.lower() for part in path] for node in nodes(parts) for path in _names_in(node))
+    named = {part for path in paths if len(path) == 1 or path[0] not in others for part in path}
+    stars = [n for n in nodes(parts, subqueries=False) if n.get("class") == "STAR" and not n["relation_name"]]
+    stars += [node for node in nodes(parts) if alias and node.get("relation_name", "").lower() == alias]
     readers = _readers(block, everything) if _only_hands_on(block, ref, stars) else None
-    if not stars or (readers and all(_left_out(everything, reader) is None for reader in readers)):
-        return None
-    return set.intersection(*({name.lower() for name in star["exclude_list"]} for star in stars))
+    further = [_read(everything, reader) for reader in readers or ()]
+    if not stars or (further and all(left_out is None for _, left_out in further)):
+        return named.union(*(names for names, _ in further)), None
+    return named, set.intersection(*({name.lower() for name in star["exclude_list"]} for star in stars))
+
+
+def _alias(ref: Tree) -> str:
+    return str(ref.get("alias") or ref.get("table_name", "")).lower()
+
+
+def _names_in(node: Tree) -> list[list[str]]:
+    receiver = node["qualified_name"]["path"][:-1] if "function_name" in node else []
+    paths = [node.get("column_names"), receiver, *([name] for name in node.get("using_columns", ()))]
+    return [path for path in paths if path]
 
 
 def _joined(ref: Tree | None) -> Iterator[Tree]:

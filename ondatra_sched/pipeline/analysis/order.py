@@ -23,8 +23,9 @@ class Order:
         self._roles = roles
         self._ctes: dict[str, list[Tree]] = {}
         self._unseen: set[int] = set()
-        blocks = []
+        blocks, may_matter = [], False
         for node in nodes(tree):
+            may_matter = may_matter or _follows_order(node)
             if node.get("function_name", "").lower() in _BLIND:
                 self._unseen |= {id(argument["expression"]) for argument in node["arguments"]}
             elif node.get("subquery_type") == "EXISTS":
@@ -33,7 +34,7 @@ class Order:
                 blocks.append(node)
                 for entry in node["cte_map"]["map"]:
                     self._ctes.setdefault(entry["key"].lower(), []).append(entry["value"])
-        self._observers = [block for block in blocks if self._observes(block)]
+        self._observers = [b for b in blocks if (may_matter or _picks_unsorted(b)) and self._observes(b)]
 
     @property
     def matters(self) -> bool:

@@ -283,7 +283,9 @@ class Walk:
         """Notes a name in a definition that means something else here than where it was defined."""
         self.info.opaque = why
         # DuckDB binds a definition as it creates it, so what the name means there has to be built first.
-        if scope.within[-1] in self._surroundings.definitions and self._surroundings.is_table(path):
+        definitions = self._surroundings.definitions
+        is_there = self._surroundings.is_table(path) or f"view {path[0].lower()}" in definitions
+        if is_there and scope.within[-1] in definitions:
             self._table(path, None, Scope({}, within=scope.within, can_inline=False))
 
     def _table_function(self, ref: Tree, scope: Scope) -> None:
