@@ -5,7 +5,7 @@ Its SQL runs as the user wrote it.
 """
 
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 
 from ondatra_sched.errors import OndatraError
@@ -53,7 +53,8 @@ def verify(
     layout: Layout, database: str, select: Sequence[str], observer: Observer, exclude: Sequence[str] = ()
 ) -> list[Verdict]:
     verdicts: dict[str, Verdict] = {}
-    with open_workspace(Visit(layout, database, observer), Access.DRY) as workspace:
+    with closing(Visit(layout, database, observer)) as visit, open_workspace(visit, Access.DRY) as workspace:
+        compared: dict[str, Change | str | None] = {}  # each copy of a connection's table, with its source
         graph = workspace.graph
         chosen = graph.select(select, exclude)
         workspace.audit()
@@ -64,14 +65,14 @@ def verify(
             if blame := next((wrong[need] for need in model.tables if need in wrong), None):
                 verdicts[key] = Verdict(model.name, UNJUDGED, f"it depends on {blame}, which is not right")
             else:
-                verdicts[key] = _verdict(workspace, model)
+                verdicts[key] = _verdict(workspace, model, compared)
             if blame or verdicts[key].verdict in (DIFFERENT, FAILED):
                 wrong[key] = blame or model.name
-            workspace.session.drop_scratch()
+            workspace.session.drop_scratch([c.relation for c in compared.values() if isinstance(c, Change)])
     return list(verdicts.values())
 
 
-def _verdict(workspace: Workspace, model: Model) -> Verdict:
+def _verdict(workspace: Workspace, model: Model, compared: dict[str, Change | str | None]) -> Verdict:
     try:
         if model.error:
             raise model.error
@@ -79,11 +80,31 @@ def _verdict(workspace: Workspace, model: Model) -> Verdict:
             return Verdict(model.name, UNJUDGED, why)
         if model.key not in workspace.catalog.entries:
             return Verdict(model.name, DIFFERENT, "it is not in the warehouse")
-        return _compare(workspace, query_target(model))
+        query = query_target(model)
+        query.copies = {s: copy_target(s, model) for s in query.scans if class_of(s).must_be_copied}
+        if any(copy.key not in workspace.catalog.entries for copy in query.copies.values()):
+            return Verdict(model.name, UNJUDGED, "a table that it reads has not been fetched yet")
+        verdicts = [_against_source(workspace, copy, compared) for copy in query.copies.values()]
+        worst_first = (DIFFERENT, UNJUDGED, EQUAL)
+        return min(
+            [_compare(workspace, query), *verdicts], key=lambda found: worst_first.index(found.verdict)
+        )
     except (NotReady, CannotRun) as reason:
         return Verdict(model.name, UNJUDGED, str(reason))
     except OndatraError as error:
         return Verdict(model.name, FAILED, str(error))
+
+
+def _against_source(workspace: Workspace, copy: Target, compared: dict[str, Change | str | None]) -> Verdict:
+    """Compares our copy with its source, allowing for what was written there since the last run."""
+    (scan,) = copy.scans
+    if copy.key not in compared:
+        with Inputs(workspace, copy, workspace.store.get(copy.key)) as inputs:
+            compared[copy.key] = inputs.scans[scan].differences(copy.table)
+    found, name, source = compared[copy.key], copy.model.name, ".".join(scan.patterns)
+    if isinstance(found, Change):
+        return _difference(workspace, name, found, f"our copy of {source} is wrong")
+    return Verdict(name, UNJUDGED, f"{source}: {found}") if found else Verdict(name, EQUAL)
 
 
 def _why_unjudged(workspace: Workspace, model: Model) -> str:
@@ -100,7 +121,6 @@ def _why_unjudged(workspace: Workspace, model: Model) -> str:
 
 def _compare(workspace: Workspace, target: Target) -> Verdict:
     session, model = workspace.session, target.model
-    target.copies = {s: copy_target(s, model) for s in target.scans if class_of(s).must_be_copied}
     stored = workspace.store.get(target.key)
     with Inputs(workspace, target, State()) as inputs:
 

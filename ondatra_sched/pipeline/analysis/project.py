@@ -40,6 +40,7 @@ class ProjectAnalyser:
         """`cache` is the path of the cache's file."""
         self._session = session = context.session
         self._watch = context.watch
+        self._table_reads = context.table_reads
         self._catalog = catalog
         self._config = config
         self._models = models
@@ -51,7 +52,7 @@ class ProjectAnalyser:
         variables = {name.lower(): masker.digest(value, kind) for name, value, kind in rows}
         paths = "SELECT current_setting('file_search_path'), current_setting('home_directory')"
         self._folders, self._home = session.rows(paths)[0] if config.settings else ("", "")
-        connections = self._unhidden(set(), names)
+        connections = self._unhidden(set(context.settings.connections), names)
         schemes = () if config.has_remote_access else _SCHEMES
         self.analyser = Analyser(
             session,
@@ -82,6 +83,7 @@ class ProjectAnalyser:
             info = self.analyser.analyse(sql, schema)
             if not (self._folders and info.reads):  # where a file is found depends on which are there
                 self.cache.put(key, info)
+        self._table_reads += info.table_reads  # a copy holds the columns of all its readers
         return info
 
     def watch_config(self) -> list[tuple[str, QueryInfo]]:
