@@ -93,12 +93,10 @@ class RemoteSource(FileSource):
         return {**(super().remembered() or {}), _VERSION: self._version}
 
     def prepare(self, is_read: bool) -> None:
-        self._require_files()
         with self._naming_addresses():
             super().prepare(is_read)
 
     def relation(self) -> str:
-        self._require_files()
         with self._naming_addresses():
             return super().relation()
 
@@ -116,8 +114,9 @@ class RemoteSource(FileSource):
             self._listing = self._list()
         if "allow_empty" in dict(self.scan.options):
             return
+        may_be_emptied = self.need.only_adds and (self.need.earlier or {}).get("columns")
         for pattern, listed in zip(self.scan.patterns, self._fetch.found, strict=True):
-            if not listed.urls:
+            if not listed.urls and not (may_be_emptied and is_glob(pattern)):
                 problem = "No object matches" if is_glob(pattern) else "There is no object"
                 raise OndatraError(f"{problem} {pattern}.", "Check the bucket's name and the key.")
 

@@ -1,0 +1,184 @@
+"""Objects in S3 are watched, fetched when they changed, and read as local files."""
+
+import json
+import shlex
+import sys
+
+import pytest
+
+from ondatra_sched.api import Project
+from ondatra_sched.connections.aws import s3_settings
+from ondatra_sched.connections.s3 import Bucket
+from ondatra_sched.project.environment import Environment
+from ondatra_sched.runs.snapshot import idle_report
+from tests.remote.s3_server import KEY, SECRET
+from tests.support import Folder
+
+
+@pytest.fixture(autouse=True)
+def keys(project, bucket):
+    project.write(".env", bucket.dotenv)
+
+
+@pytest.fixture
+def downloads(monkeypatch):
+    names, download = [], Bucket.download
+
+    def noting(self, listed, path):
+        names.append(listed.key.partition("/")[2])
+        download(self, listed, path)
+
+    monkeypatch.setattr(Bucket, "download", noting)
+    return names
+
+
+def test_only_the_objects_that_changed_are_fetched(project, bucket, downloads):
+    for name in "abc":
+        bucket.put(f"orders/{name}.csv", f"shop,n\n{name},1\n")
+    project.model("orders", f"FROM '{bucket.url}/orders/*.csv'")
+    project.model("total", "SELECT sum(n) AS n FROM orders")
+    project.idle()
+    assert sorted(downloads) == ["orders/a.csv", "orders/b.csv", "orders/c.csv"]
+    downloads.clear()
+    bucket.put("orders/a.csv", "shop,n\na,5\n")
+    bucket.put("orders/d.csv", "shop,n\nd,1\n")
+    bucket.store.delete("orders/b.csv")
+    assert not idle_report(project.layout, project.database)
+    assert project.actions(dry_run=True)["main.orders"] == "incremental"
+    assert project.rows("total") == [(3,)]
+    assert project.actions()["main.orders"] == "incremental"
+    assert sorted(downloads) == ["orders/a.csv", "orders/d.csv"]
+    assert project.rows("orders") == [("a", 5), ("c", 1), ("d", 1)] and project.rows("total") == [(7,)]
+    assert len(list((project.root / ".ondatra/remote").rglob("*.csv"))) == 3
+    assert project.actions(dry_run=True)["main.orders"] == "skip"
+
+
+@pytest.mark.parametrize(
+    "pattern", ["*.csv", "**/*.csv", "*/*.csv", "d/**", "d/?.csv", "d*/e/[xy].csv", "n[1].csv"]
+)
+def test_a_pattern_names_what_it_names_on_a_disk(project, bucket, pattern):
+    for key in ("a b%20é.csv", "n[1].csv", "d/a.csv", "d/A.csv", "d/e/x.csv", "d-2/e/y.csv", "dd/ab.csv"):
+        bucket.put(key, f"name\n{key}\n")
+        project.write(f"lake/{key}", f"name\n{key}\n")
+    bucket.put("d/_SUCCESS", "")
+    project.model("a", f"FROM read_csv('{bucket.url}/{pattern}', header = true)")
+    project.run()
+    assert project.rows("a") == project.query(
+        f"FROM read_csv('{project.root}/lake/{pattern}', header = true) ORDER BY ALL"
+    )
+
+
+def test_partitions_and_file_names_come_from_the_keys(tmp_path, bucket):
+    project = Folder(tmp_path / "user=ann" / "shop")
+    project.write(".env", bucket.dotenv)
+    project.parquet("one.parquet", "SELECT 1 AS v")
+    keys = ["year=2023/at=10:30/x.parquet", "year=2024/at=a%20b/x.parquet"]
+    for key in keys:
+        bucket.put(key, (project.root / "one.parquet").read_bytes())
+    project.model("a", f"SELECT *, filename FROM '{bucket.url}/**/*.parquet'")
+    project.model("v", f"-- @kind: view\nSELECT sum(v) AS v FROM '{bucket.url}/**/*.parquet'")
+    project.run()
+    wanted = [(1, "10:30", 2023, f"{bucket.url}/{keys[0]}"), (1, "a b", 2024, f"{bucket.url}/{keys[1]}")]
+    assert project.rows("a") == wanted and project.rows("v") == [(2,)]
+
+
+def test_an_object_that_is_replaced_after_the_listing_is_listed_again(project, bucket, monkeypatch):
+    bucket.put("a.csv", "v\n1\n")
+    download, bodies = Bucket.download, ["v\n2\n"]
+
+    def overtaken(self, listed, path):
+        if bodies:
+            bucket.put("a.csv", bodies.pop())
+        download(self, listed, path)
+
+    monkeypatch.setattr(Bucket, "download", overtaken)
+    project.model("a", f"FROM '{bucket.url}/a.csv'")
+    project.run()
+    assert project.rows("a") == [(2,)]
+
+
+def test_a_model_reads_in_the_same_run_what_another_exports(project, bucket):
+    project.model("a", f"FROM '{bucket.url}/*.parquet'")
+    for value in (1, 2):
+        project.model("z", f"-- @export: {bucket.url}/z.parquet\nSELECT {value} AS v")
+        project.run()
+        assert project.rows("a") == [(value,)]
+    project.idle()
+
+
+def test_an_inbox_may_be_emptied_for_history_and_not_for_a_table(project, bucket):
+    bucket.put("1.csv", "v\n1\n")
+    project.model("kept", f"-- @kind: append\nFROM '{bucket.url}/*.csv'")
+    project.model("now", f"FROM '{bucket.url}/*.csv'")
+    project.run()
+    bucket.store.delete("1.csv")
+    results = project.run()
+    assert results["main.kept"].action != "failed"
+    assert f"No object matches {bucket.url}/*.csv" in results["main.now"].reason
+    bucket.put("2.csv", "v\n2\n")
+    project.run()
+    assert project.rows("kept") == [(1,), (2,)] and project.rows("now") == [(2,)]
+
+
+def test_verify_compares_with_the_bucket(project, bucket):
+    bucket.put("a.csv", "v\n1\n")
+    project.model("a", f"FROM '{bucket.url}/a.csv'")
+    project.run()
+    assert Project(project.root).verify()["status"] == "ok"
+    bucket.put("a.csv", "v\n2\n")
+    assert "its inputs changed" in project.cli("verify").stdout
+    project.run()
+    assert project.rows("a") == [(2,)]
+
+
+def test_a_body_that_is_cut_short_is_an_error(project, site):
+    """A stand-in for the server, since the real one cannot be made to do it."""
+    headers = {"Content-Length": 100, "ETag": '"1"', "Last-Modified": "Mon, 01 Jan 2024 00:00:00 GMT"}
+    site.RequestHandlerClass = type(
+        "S3", (site.RequestHandlerClass,), {"do_HEAD": lambda self: self.do_GET()}
+    )
+    site.pages["/lake/a.csv"] = lambda asked: asked.answer(200, b"v\n1\n" * (asked.command == "GET"), headers)
+    project.write(
+        ".env", f"AWS_ENDPOINT_URL={site.url}\nAWS_ACCESS_KEY_ID={KEY}\nAWS_SECRET_ACCESS_KEY={SECRET}\n"
+    )
+    project.model("a", "FROM 's3://lake/a.csv'")
+    assert "Cannot read s3://lake/a.csv" in project.run()["main.a"].reason
+    assert not list((project.root / ".ondatra/remote").rglob("*.csv"))
+
+
+def test_wrong_keys_are_explained_and_not_shown(project, bucket):
+    project.write(".env", bucket.dotenv.replace(SECRET, "a-wrong-secret"))
+    project.model("a", f"FROM '{bucket.url}/*.csv'")
+    done = project.cli("run")
+    said = done.stdout + done.stderr
+    assert done.returncode == 1 and "SignatureDoesNotMatch" in said and "AWS_SECRET_ACCESS_KEY" in said
+    assert "a-wrong-secret" not in said and "Traceback" not in said
+
+
+@pytest.mark.parametrize("place", ["credentials", "process"])
+def test_keys_come_from_a_profile(project, bucket, private_home, place):
+    home = Folder(private_home)
+    config = f"[default]\nregion = eu-west-1\n[profile shop]\nendpoint_url = {bucket.endpoint}\n"
+    if place == "credentials":
+        home.write(
+            ".aws/credentials", f"[shop]\naws_access_key_id = {KEY}\naws_secret_access_key = {SECRET}\n"
+        )
+    else:
+        answer = json.dumps({"Version": 1, "AccessKeyId": KEY, "SecretAccessKey": SECRET})
+        config += f"credential_process = {shlex.join([sys.executable, '-c', f'print({answer!r})'])}\n"
+    home.write(".aws/config", config)
+    project.write(".env", "AWS_PROFILE=shop\n")
+    settings = s3_settings(Environment(project.layout))
+    assert (settings["endpoint"], settings["access_key_id"]) == (bucket.endpoint, KEY)  # before any request
+    bucket.put("a.csv", "v\n1\n")
+    project.model("a", f"FROM '{bucket.url}/a.csv'")
+    project.run()
+    assert project.rows("a") == [(1,)]
+
+
+def test_with_no_keys_no_role_is_asked_for_unless_the_user_says_so(project):
+    """Only the settings are looked at: no client is made."""
+    project.write(".env", "")
+    assert s3_settings(Environment(project.layout, {})) == {"skip_signature": "true"}
+    asking = Environment(project.layout, {"AWS_EC2_METADATA_DISABLED": "false"})
+    assert s3_settings(asking) == {"skip_signature": "false"}
