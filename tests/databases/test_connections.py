@@ -63,6 +63,13 @@ def test_a_missing_driver_names_its_extra(project, monkeypatch, module, url):
         endpoint(project, url)
 
 
+def test_on_macos_an_unreachable_server_names_the_local_network_setting(project, monkeypatch):
+    server = endpoint(project, "mysql://me@/shop")
+    monkeypatch.setattr(sys, "platform", "darwin")
+    assert "Local Network" in server.unreachable("[Errno 65] No route to host").hint
+    assert "Local Network" not in server.unreachable("Connection refused").hint
+
+
 def test_mysql_and_sqlite_are_listed_and_jobs_on_them_are_refused(project, mariadb_server):
     sqlite3.connect(project.root / "till.db").close()
     project.write(".env", f"SHOP={mariadb_server.url(mariadb_server.new_database())}\nTILL=sqlite:///till.db")

@@ -161,6 +161,17 @@ def test_names_are_found_in_any_case_and_stay_text(project, app):
     assert project.rows("raw.odd") == [(1, "x")]
 
 
+@pytest.mark.parametrize("name", ["rowid", "held", "candidate", "fetched", "c0", "n"])
+def test_a_column_may_have_a_name_that_our_own_sql_uses(project, sqlite, name):
+    sqlite.fill()
+    sqlite.execute(f"ALTER TABLE orders RENAME amount TO {name}")
+    project.model("raw.orders", f"SELECT id, {name} AS amount FROM app.orders")
+    tick(project)
+    sqlite.execute("DELETE FROM orders WHERE id = 80")
+    tick(project)
+    assert same_rows(project.rows("raw.orders"), sqlite.execute(f"SELECT id, {name} FROM orders"))
+
+
 def test_a_view_and_a_table_with_no_key_keep_their_duplicates(project, app):
     app.fill()
     app.execute("CREATE TABLE t AS SELECT id % 900 AS a FROM orders", "CREATE VIEW v AS SELECT a FROM t")

@@ -6,6 +6,7 @@ from contextlib import closing
 import duckdb
 import pytest
 
+from ondatra_sched.sources.databases import spool
 from tests.databases.apps import App, tick
 
 ODD = 'a\tb\nc\r\\N \\\\n \\t "q" é🦆 \b\f\v,'
@@ -197,6 +198,16 @@ def test_a_long_value_arrives_whole(project, app):
     project.model("raw.t", "SELECT length(v) AS n FROM app.t")
     tick(project)
     assert project.rows("raw.t") == [(5_000_000,)]
+
+
+def test_a_row_past_the_limit_fails_only_its_table(project, postgres, monkeypatch):
+    monkeypatch.setattr(spool, "LONGEST_ROW", 3 << 20)
+    postgres.execute("CREATE TABLE a AS SELECT repeat('a', 4000000) AS v FROM generate_series(1, 9)")
+    postgres.execute("CREATE TABLE b AS SELECT 1 AS n")
+    for name in "ab":
+        project.model(f"raw.{name}", f"FROM app.{name}")
+    assert "app.a: a row is over 3 MB" in project.run()["raw.a"].reason
+    assert project.rows("raw.b") == [(1,)]
 
 
 def test_a_row_that_mariadb_would_cut_is_an_error(project, mariadb):

@@ -96,7 +96,8 @@ def _fetch(table: Table, reads: Sequence[TableRead], before: Mapping[str, Any], 
     fields = table.fields()
     now |= {"fields": digest(fields), "unread": [name for name in table.names if name not in names]}
     blocks = None
-    if checksums and "blocks" in before and before["fields"] == now["fields"]:
+    has_row_ids = "rowid" not in map(str.lower, [*names, *blanks])  # such a column hides DuckDB's own
+    if checksums and has_row_ids and "blocks" in before and before["fields"] == now["fields"]:
         changed = changed_blocks(before, now)
         blocks = changed if len(changed) <= len(checksums) // 2 else None
     rows = table.save(fields, blocks, file)

@@ -29,7 +29,6 @@ from ondatra_sched.sources.databases.mysql_types import INTEGERS, MySQLColumn, f
 from ondatra_sched.sources.databases.spool import write_spool
 
 _KEYS = 256  # neighbouring keys share a block, so that new rows touch few
-_BATCH_ROWS = 200
 _START_AGAIN = (1213, 1412)  # a deadlock; "table definition has changed"
 _ENDS_THE_SNAPSHOT = (1053, 1205, 1317, 1927)  # a shutdown, a lock's timeout, a KILL
 _CLIENT_ERRORS = range(2000, 3000)
@@ -178,12 +177,11 @@ class _Table(Table):
             raise _too_long()
 
 
-def _lines(cursor: SSCursor) -> Iterator[list[bytes]]:
-    while rows := cursor.fetchmany(_BATCH_ROWS):
-        lines = [row[0] for row in rows]
-        if None in lines:
+def _lines(cursor: SSCursor) -> Iterator[bytes]:
+    for (line,) in iter(cursor.fetchone, None):
+        if line is None:
             raise _too_long()
-        yield lines
+        yield line
 
 
 def _too_long() -> OndatraError:

@@ -74,7 +74,8 @@ class PostgresDatabase(Database):
                     ) from None
                 self._busy = name
                 raise Outdated from None
-            except psycopg.ProgrammingError:  # a materialized view, or a grant of single columns
+            except (psycopg.ProgrammingError, psycopg.NotSupportedError):
+                # It is a materialized view, or only some of its columns are granted.
                 connection.execute("ROLLBACK TO s; RELEASE s")
 
 
@@ -97,6 +98,9 @@ class _Snapshot(Snapshot):
         try:
             yield
         except (errors.SerializationFailure, errors.DeadlockDetected):
+            raise
+        except OndatraError:
+            self._connection.execute("ROLLBACK TO s")
             raise
         except psycopg.Error as error:
             if not error.sqlstate or error.diag.severity_nonlocalized != "ERROR":

@@ -6,8 +6,9 @@ those two, over a range of pages, changes whenever a row there does, and no valu
 
 import select
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Generator, Sequence
+from contextlib import closing
+from typing import NamedTuple
 
 from psycopg import errors, pq
 
@@ -105,8 +106,7 @@ class PostgresTable(Table):
     def save(self, fields: Sequence[Field], blocks: Collection[int] | None, file: str) -> Rows:
         values = "".join(f", {field.select}" for field in fields)
         if not self._has_blocks:
-            lines = self._copy(f"SELECT 0{values} FROM {self._name} AS t")
-            return write_spool(file, len(fields), lines, is_whole=True)
+            return self._spool(f"SELECT 0{values} FROM {self._name} AS t", len(fields), file)
         block = f"(r.n + {self._leaf()} * {_SPREAD}) % {BLOCKS}"
         ranges, where = f"generate_series(0, {self._ranges - 1}::int8)", self._in_range()
         if blocks is not None:
@@ -122,8 +122,7 @@ class PostgresTable(Table):
         self._scan_by_range(True)
         # OFFSET keeps the planner from making a join of it.
         inner = f"SELECT {block}{values} FROM {self._name} AS t WHERE {where} OFFSET 0"
-        lines = self._copy(f"SELECT s.* FROM {ranges} AS r(n), LATERAL ({inner}) AS s")
-        rows = write_spool(file, len(fields), lines, is_whole=False)
+        rows = self._spool(f"SELECT s.* FROM {ranges} AS r(n), LATERAL ({inner}) AS s", len(fields), file)
         self._scan_by_range(False)
         return rows
 
@@ -140,19 +139,22 @@ class PostgresTable(Table):
         value = "off" if is_on else "DEFAULT"
         self._connection.execute(f"SET LOCAL enable_seqscan = {value}; SET LOCAL jit = {value}")
 
-    def _copy(self, query: str) -> Iterator[list[Any]]:
-        """Yields the lines of a COPY in batches. It calls libpq itself, which is three times as fast."""
+    def _spool(self, query: str, width: int, file: str) -> Rows:
+        with closing(self._copy(query)) as lines:  # until the COPY ends, the connection can do nothing else
+            return write_spool(file, width, lines, is_whole=not self._has_blocks)
+
+    def _copy(self, query: str) -> Generator[bytearray, None, None]:
+        """Yields the lines of a COPY in batches. It calls libpq itself, to skip psycopg's work on each."""
         pgconn = self._connection.pgconn
         with self._connection.cursor().copy(f"COPY ({query}) TO STDOUT"):
-            take, lines, size = pgconn.get_copy_data, [], 0
+            take, lines = pgconn.get_copy_data, bytearray()
             while True:
                 length, line = take(1)
                 if length > 0:
-                    lines.append(line)
-                    size += length
-                    if size > _BATCH_BYTES:
+                    lines += line
+                    if len(lines) > _BATCH_BYTES:
                         yield lines
-                        lines, size = [], 0
+                        lines = bytearray()
                 elif length == 0:
                     select.select([pgconn.socket], [], [], 1)
                     pgconn.consume_input()

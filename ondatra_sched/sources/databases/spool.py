@@ -3,7 +3,7 @@ r"""Keeps fetched rows in a file that DuckDB reads quickly, in the text format o
 A row is a line, with tabs between its values. NULL is \N, and a backslash escapes what would break a line.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from hashlib import sha256
 
 from ondatra_sched.errors import OndatraError
@@ -18,19 +18,23 @@ _USUAL_ROW = 2_000_000
 _LETTERS = {"t": 9, "n": 10, "r": 13, "0": 0, "b": 8, "f": 12, "v": 11}
 
 
-def write_spool(file: str, width: int, batches: Iterable[Sequence[bytes]], *, is_whole: bool) -> Rows:
-    """Writes lines that hold a block and `width` values. Only a table with no blocks needs the checksum."""
+def write_spool(file: str, width: int, pieces: Iterable[bytes | bytearray], *, is_whole: bool) -> Rows:
+    """Writes lines that hold a block and `width` values. Each piece is a line, or about 1 MB of them.
+
+    Only a table with no blocks needs the checksum.
+    """
     longest, checksum = _USUAL_ROW, sha256()
-    with open(file, "wb") as spool:
-        for lines in batches:
-            data = b"".join(lines)
-            if len(data) > longest:
-                longest = max(longest, *map(len, lines))
-            if longest > LONGEST_ROW:
-                raise OndatraError(f"a row is over {LONGEST_ROW >> 20} MB.", "Leave its largest column out.")
+    with open(file, "wb", 1 << 16) as spool:
+        for piece in pieces:
+            if len(piece) > longest:
+                longest = len(piece)
+                if longest > LONGEST_ROW:
+                    raise OndatraError(
+                        f"a row is over {LONGEST_ROW >> 20} MB.", "Leave its largest column out."
+                    )
             if is_whole:
-                checksum.update(data)
-            spool.write(data)
+                checksum.update(piece)
+            spool.write(piece)
     columns = "".join(f", c{number}: 'VARCHAR'" for number in range(1, width + 1))
     return Rows(
         f"read_csv({literal(file)}, columns = {{c0: 'SMALLINT'{columns}}}, auto_detect = false, "

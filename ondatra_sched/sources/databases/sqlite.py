@@ -120,13 +120,13 @@ class _Table(Table):
             *(_hex if field.type == "BLOB" else _text for field in fields),
         ]
 
-        def lines() -> Iterator[list[bytes]]:
+        def lines() -> Iterator[bytes]:
             while rows := cursor.fetchmany(_BATCH_ROWS):
                 columns = [
                     map(spell, values)
                     for spell, values in zip(spellings, zip(*rows, strict=True), strict=True)
                 ]
-                yield [("\t".join(row) + "\n").encode() for row in zip(*columns, strict=True)]
+                yield from [("\t".join(row) + "\n").encode() for row in zip(*columns, strict=True)]
 
         return write_spool(file, len(fields), lines(), is_whole=self._block == "0")
 
