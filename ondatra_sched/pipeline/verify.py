@@ -6,12 +6,13 @@ Its SQL runs as the user wrote it.
 
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.pipeline.analysis.as_written import CannotRun, as_written
 from ondatra_sched.pipeline.inputs import Inputs
 from ondatra_sched.pipeline.models.model import Model
+from ondatra_sched.pipeline.outputs.delivery import differences
 from ondatra_sched.pipeline.planner import Planner, why_write
 from ondatra_sched.pipeline.recipe import recipe_of
 from ondatra_sched.pipeline.state.store import Access, State
@@ -68,6 +69,8 @@ def verify(
                 verdicts[key] = _verdict(workspace, model, compared)
             if blame or verdicts[key].verdict in (DIFFERENT, FAILED):
                 wrong[key] = blame or model.name
+            elif model.directives.pushes and key in workspace.catalog.entries:
+                verdicts[key] = _pushed_verdict(workspace, model) or verdicts[key]
             workspace.session.drop_scratch([c.relation for c in compared.values() if isinstance(c, Change)])
     return list(verdicts.values())
 
@@ -107,6 +110,18 @@ def _against_source(workspace: Workspace, copy: Target, compared: dict[str, Chan
     return Verdict(name, UNJUDGED, f"{source}: {found}") if found else Verdict(name, EQUAL)
 
 
+def _pushed_verdict(workspace: Workspace, model: Model) -> Verdict | None:
+    """Returns a verdict if a table that the model pushes to differs. Its dependants are still judged."""
+    try:
+        for name, found in differences(workspace, model):
+            if isinstance(found, str):
+                return Verdict(model.name, DIFFERENT, f"@push {name}: {found}")
+            return _difference(workspace, model.name, found, f"in {name}, which it pushes to")
+    except OndatraError as error:
+        return Verdict(model.name, FAILED, str(error))
+    return None
+
+
 def _why_unjudged(workspace: Workspace, model: Model) -> str:
     if model.is_python:
         return "a Python source, which verify never calls"
@@ -122,6 +137,10 @@ def _why_unjudged(workspace: Workspace, model: Model) -> str:
 def _compare(workspace: Workspace, target: Target) -> Verdict:
     session, model = workspace.session, target.model
     stored = workspace.store.get(target.key)
+    # What a run learnt of a file, such as the columns of an empty one, is in the state of its copy.
+    copies = [workspace.store.get(copy_target(scan, model).key) for scan in target.scans]
+    learnt = {name: memory for state in (*copies, stored) for name, memory in state.sources.items()}
+    workspace.store.save(target.key, replace(stored, sources=learnt))  # in memory only
     with Inputs(workspace, target, State()) as inputs:
 
         def rebuild() -> tuple[str, str]:

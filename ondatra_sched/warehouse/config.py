@@ -81,15 +81,14 @@ class Config:
     """What `config/` holds. A definition's key is `macro NAME`, `table macro NAME` or `view NAME`."""
 
     definitions: dict[str, list[Body]] = field(default_factory=dict)
-    variable_queries: dict[str, str] = field(default_factory=dict)  # those it ran, and where each stands
+    queries: dict[str, str] = field(
+        default_factory=dict
+    )  # those whose results it kept, and where each stands
     settings: list[str] = field(default_factory=list)  # statements that may change any query's rows
     may_write: bool = False  # it has statements that may change tables
     has_remote_access: bool = False  # it sets DuckDB up to read URLs by itself
     statements: dict[str, Statement] = field(default_factory=dict)  # that create the definitions
     waiting: set[str] = field(default_factory=set)  # definitions that are not in the session yet
-
-    def create_waiting(self, session: Session, names: Collection[str]) -> None:
-        self.create(session, {f"{kind}{n}" for n in names for kind in ("", "macro ", "table macro ")})
 
     def create(self, session: Session, keys: Collection[str], queries: Mapping[str, str] = {}) -> None:
         """Creates those of these definitions that waited for a table.
@@ -135,10 +134,6 @@ def apply_config(
     return config
 
 
-def view_query(ddl: str) -> str:
-    return view_body(ddl).query
-
-
 def _apply(session: Session, statement: Statement, config: Config, for_models: bool) -> None:
     found = code_tokens(statement.sql)
     words = " ".join(token.word for token in found) + " "
@@ -152,7 +147,7 @@ def _apply(session: Session, statement: Statement, config: Config, for_models: b
             "Name the database or schema in the queries instead.",
         )
     if query := _query_in(statement.sql, found, words):
-        config.variable_queries[query] = statement.where
+        config.queries[query] = statement.where
         _create_mentioned(session, found, config)
     statement.run(session)
     config.has_remote_access |= bool(_SETS_UP_REMOTE_ACCESS.match(words))
@@ -238,7 +233,7 @@ def _define_type(session: Session, statement: Statement, config: Config) -> None
     config.settings.append(statement.sql)
     is_enum = [token.word for token in rest[:3]] == ["AS", "ENUM", "("]
     if is_enum and rest[3].kind != "string_const" and rest[3].text != ")":
-        config.variable_queries[between(statement.sql, rest[2].start, rest[-1].end)] = statement.where
+        config.queries[between(statement.sql, rest[2].start, rest[-1].end)] = statement.where
         config.settings.append(digest(session.value(f"SELECT enum_range(NULL::{name})")))
 
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ondatra_sched.sql.quoting import identifier
+from ondatra_sched.sql.types import FLOATS as FLOATS
 from ondatra_sched.warehouse.session import Column, Session
 
 _HASHED_WELL = {
     *("BOOLEAN", "TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER", "UBIGINT"),
     *("DATE", "TIME", "TIMESTAMP", "TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP_NS", "TIMESTAMP WITH TIME ZONE"),
 }
-FLOATS = {"FLOAT", "DOUBLE"}
 _BYTEWISE = 'COLLATE "binary"'
 
 

@@ -24,11 +24,12 @@ def test_long_ids_that_hash_alike_are_told_apart(project):
         ("INTERVAL 1 MONTH", "INTERVAL 30 DAY"),
         ("0.0::DOUBLE", "'-0.0'::DOUBLE"),
         ("'a' COLLATE nocase", "'A' COLLATE nocase"),
+        ("union_value(a := 1)::UNION(a INT, b INT)", "union_value(b := 1)::UNION(a INT, b INT)"),
     ],
 )
 def test_values_that_hash_alike_are_told_apart(project, first, second):
-    project.model("b", "SELECT v::VARCHAR AS v FROM a")
+    project.model("b", "SELECT v::VARCHAR || to_json(v) AS v FROM a")
     for value in (first, second):
         project.model("a", f"SELECT {value} AS v")
         project.run()
-        assert project.rows("b") == project.query(f"SELECT ({value})::VARCHAR")
+        assert project.rows("b") == project.query(f"SELECT ({value})::VARCHAR || to_json({value})")

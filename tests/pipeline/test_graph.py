@@ -3,6 +3,9 @@
 import pytest
 
 from ondatra_sched.errors import OndatraError
+from ondatra_sched.pipeline.state.store import Access
+from ondatra_sched.pipeline.workspace import Visit, open_workspace
+from tests.support import Heard
 
 CONFIG = """
 CREATE MACRO biggest() AS (SELECT max(v) FROM raw.zed);
@@ -133,3 +136,57 @@ def test_a_secret_in_a_macro_that_reads_files_is_not_cached(project):
     assert project.actions() == {"main.a": "rebuild", "main.b": "rebuild"}
     assert b"pepper" not in (project.root / ".ondatra/queries").read_bytes()
     assert project.actions() == {"main.a": "skip", "main.b": "skip"}
+
+
+@pytest.mark.parametrize(
+    ("select", "exclude", "expected"),
+    [
+        (["mart.*"], [], "mart.a mart.b"),
+        (["+MART.*"], ["mart.b"], "mart.a raw.x"),
+        ([], ["raw.x+"], "raw.y"),
+        (["models/raw/*"], ["y"], "raw.x"),
+    ],
+)
+def test_wildcards_and_exclusions(project, select, exclude, expected):
+    for name, query in {"raw.x": "SELECT 1", "raw.y": "SELECT 2", "mart.a": "FROM raw.x"}.items():
+        project.model(name, query)
+    project.model("mart.b", "FROM mart.a")
+    assert graph_of(project).select(select, exclude) == set(expected.split())
+
+
+def test_a_wildcard_that_matches_nothing_is_wrong_usage(project):
+    project.model("mart.a", "SELECT 1")
+    with pytest.raises(OndatraError, match=r"Did you mean mart\.\*") as caught:
+        project.run("marts.*")
+    assert caught.value.exit_code == 2
+
+
+def test_the_edge_of_a_check_is_kept_apart(project):
+    project.model("x", "SELECT 1 AS v")
+    project.model("y", "SELECT 1 AS v")
+    project.model("a", "-- @constraint: v IN (FROM x)\n-- @constraint: v IN (FROM y)\nFROM x")
+    graph = graph_of(project)
+    assert (graph.models["main.a"].needs, graph.check_edges["main.a"]) == (["main.x", "main.y"], ["main.y"])
+
+
+@pytest.mark.parametrize("pattern", ["out/**/*.csv", "./out/*.csv", "out/../out/x.csv"])
+def test_an_export_is_an_edge_to_its_readers(project, pattern):
+    project.model("a", f"FROM '{pattern}'")
+    for value in (1, 2):
+        project.model("z", f"-- @export: out/x.csv\nSELECT {value} AS v")
+        project.run()
+        assert project.rows("a") == [(value,)]
+
+
+@pytest.mark.parametrize(("pattern", "is_refused"), [("data/**/*.csv", True), ("data/*.csv", False)])
+@pytest.mark.parametrize("export", ["data/out/x.csv", "data/out/deep/x.csv"])
+def test_a_model_may_not_read_its_own_export(project, pattern, export, is_refused):
+    project.write("data/a.csv", "v\n1\n")
+    project.model("a", f"-- @export: {export}\nFROM '{pattern}'")
+    result = project.run()["main.a"]
+    assert ("one of its own inputs" in result.reason) == (result.action == "failed") == is_refused
+
+
+def graph_of(project):
+    with open_workspace(Visit(project.layout, project.database, Heard()), Access.DRY) as workspace:
+        return workspace.graph

@@ -59,3 +59,32 @@ def test_an_aggregate_over_a_sorted_subquery_keeps_that_order(project):
     project.append("in.csv", "1,a\n")
     project.run()
     assert project.rows("b") == [(1, "ab")]
+
+
+@pytest.mark.parametrize(
+    ("query", "sees_order"),
+    [
+        ("SELECT sum(v) AS v FROM sales LIMIT 100", False),
+        ("FROM (SELECT sum(v) AS v FROM sales), (SELECT count(*) AS n FROM sales) LIMIT 100", False),
+        ("WITH total AS (SELECT max(v) AS v FROM sales) FROM total LIMIT 1", False),
+        ("SELECT v * (SELECT rate FROM rates LIMIT 1) AS v FROM sales", False),
+        ("SELECT list_contains(list(v), 9) AS v FROM sales", False),
+        ("SELECT v, (SELECT sum(rate) FROM rates) AS rate FROM sales LIMIT 1", True),
+        ("SELECT v, sum(v) OVER () AS total FROM sales LIMIT 1", True),
+        ("WITH s AS (FROM sales), t AS (FROM s) SELECT rate, (FROM t LIMIT 1) AS v FROM rates", True),
+        ("WITH sales AS (SELECT max(v) AS v FROM (FROM sales LIMIT 1)) FROM sales", True),
+        ("SELECT v, rowid AS line FROM sales", True),
+    ],
+)
+def test_order_is_kept_only_where_it_can_change_the_result(project, query, sees_order):
+    project.write("in/b.csv", "v\n2\n3\n")
+    project.model("sales", "FROM 'in/*.csv'")
+    project.model("rates", "SELECT 2 AS rate")
+    project.model("a", query)
+    project.run()
+    project.write("in/a.csv", "v\n9\n")
+    assert project.actions()["main.sales"] == ("rebuild" if sees_order else "incremental")
+    with duckdb.connect() as oracle:
+        oracle.execute(f"CREATE TABLE sales AS FROM '{project.root}/in/*.csv'")
+        oracle.execute("CREATE TABLE rates AS SELECT 2 AS rate")
+        assert project.rows("a") == oracle.execute(f"FROM ({query}) ORDER BY ALL").fetchall()

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from ondatra_sched.pipeline.analysis.analyser import Analyser
 from ondatra_sched.pipeline.verify import verify
 from ondatra_sched.runs.report import Observer
 
@@ -94,3 +95,24 @@ def test_a_pivot_is_judged(shop):
     shop.model("wide", "PIVOT raw ON k USING count(*)")
     shop.run()
     assert verdicts(shop)["wide"].verdict == "equal"
+
+
+@pytest.mark.parametrize("kind", ["table", "view"])
+def test_a_fault_in_how_a_run_writes_out_a_view_is_found(project, monkeypatch, kind):
+    project.write("config/a.sql", "CREATE VIEW swapped(y, x) AS FROM 'a.csv'")
+    project.write("a.csv", "x,y\n1,2\n")
+    project.model("a", f"-- @kind: {kind}\nSELECT x FROM swapped")
+    monkeypatch.setattr(Analyser, "_written_out", lambda *_: "(FROM 'a.csv')")
+    project.run()
+    assert verdicts(project)["a"].reason == "1 missing, 1 extra"
+
+
+def test_files_in_macros_are_read_as_a_run_reads_them(project):
+    project.write("config/a.sql", "CREATE MACRO load_(path) AS TABLE SELECT *, filename FROM read_csv(path)")
+    project.write("a.csv", "id;amount\n1;1,50\n")
+    project.write("b.csv", "id;amount\n2;2,75\n")
+    project.model("one", "FROM load_('a.csv')")
+    project.model("both", "FROM load_('a.csv') UNION ALL FROM load_('b.csv')")
+    project.run()
+    assert [float(row[1]) for row in project.rows('"both"')] == [1.5, 2.75]
+    assert {verdict.verdict for verdict in verdicts(project).values()} == {"equal"}

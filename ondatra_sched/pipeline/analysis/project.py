@@ -48,7 +48,7 @@ class ProjectAnalyser:
         masker = context.environment.masker
         names = {key for key in (*models, *catalog.entries) if not key.startswith(f"{ENGINE_SCHEMA}.")}
         self._views = {key: e.ddl for key, e in catalog.entries.items() if e.is_view and key not in models}
-        rows = session.rows("FROM duckdb_variables()") if config.variable_queries else ()
+        rows = session.rows("FROM duckdb_variables()") if config.queries else ()
         variables = {name.lower(): masker.digest(value, kind) for name, value, kind in rows}
         paths = "SELECT current_setting('file_search_path'), current_setting('home_directory')"
         self._folders, self._home = session.rows(paths)[0] if config.settings else ("", "")
@@ -60,7 +60,6 @@ class ProjectAnalyser:
                 config.definitions,
                 variables,
                 self._foreign_view,
-                lambda path: bool(self._resolve(path)),
                 self._resolve,
                 catalog.temporary,
                 connections,
@@ -89,7 +88,7 @@ class ProjectAnalyser:
     def watch_config(self) -> list[tuple[str, QueryInfo]]:
         """Has the idle check follow the queries that `config/` ran. Returns each, and where it stands."""
         found = []
-        for query, where in self._config.variable_queries.items():
+        for query, where in self._config.queries.items():
             with suppress(SqlSyntaxError):  # such as the tail of CREATE TABLE ... WITH NO DATA
                 found.append((where, info := self.analyse(query)))
                 self.time_of(info)

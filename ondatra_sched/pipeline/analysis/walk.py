@@ -244,9 +244,10 @@ class Walk:
             path = self._bare_name(path, ref, scope)
         if stored := surroundings.foreign_view(path):
             schema = (surroundings.resolve(path) or "").removesuffix(f".{name}")
-            body = Body(stored) if isinstance(stored, str) else stored
-            return self._follow(f"view {'.'.join(path).lower()}", [body], {"view_schema": schema}, scope, ref)
-        if surroundings.is_table(path):
+            return self._follow(
+                f"view {'.'.join(path).lower()}", [stored], {"view_schema": schema}, scope, ref
+            )
+        if surroundings.resolve(path):
             pass
         elif qualifiers and qualifiers[0] in surroundings.connections:
             return self._add_site(Scan(CONNECTION, tuple(path)), ref, path[-1], scope)
@@ -284,7 +285,7 @@ class Walk:
         self.info.opaque = why
         # DuckDB binds a definition as it creates it, so what the name means there has to be built first.
         definitions = self._surroundings.definitions
-        is_there = self._surroundings.is_table(path) or f"view {path[0].lower()}" in definitions
+        is_there = self._surroundings.resolve(path) or f"view {path[0].lower()}" in definitions
         if is_there and scope.within[-1] in definitions:
             self._table(path, None, Scope({}, within=scope.within, can_inline=False))
 

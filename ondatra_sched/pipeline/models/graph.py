@@ -168,7 +168,8 @@ class Graph:
         relied_on: set[str] = set()  # by a query
         shown: set[str] = set()  # by an export, for which only an ORDER BY counts
         for model in reversed(self.models.values()):
-            shown |= {model.key} if model.directives.exports else set()
+            sorts_itself = model.kind == "table" and model.info.result_order  # as it is written
+            shown |= {model.key} if model.directives.exports and not sorts_itself else set()
             for observed in (relied_on, shown):
                 if model.key in observed and model.info.hands_order_on:
                     observed.update(model.tables)
