@@ -13,6 +13,7 @@ from ondatra_sched.pipeline.analysis.query_info import QueryInfo, QueryInfoCache
 from ondatra_sched.pipeline.analysis.surroundings import Surroundings
 from ondatra_sched.sources.files.listing import matches
 from ondatra_sched.sources.files.patterns import is_glob
+from ondatra_sched.sources.remote.mirroring import SCHEMES
 from ondatra_sched.sources.source import Context
 from ondatra_sched.warehouse.catalog import Catalog
 from ondatra_sched.warehouse.config import Config
@@ -21,7 +22,6 @@ from ondatra_sched.warehouse.opening import ENGINE_SCHEMA
 from ondatra_sched.warehouse.syntax import SqlSyntaxError
 
 _CACHE_FORMAT = 2
-_SCHEMES: tuple[str, ...] = ()  # of the URLs that we read ourselves
 
 
 class Analysed(Protocol):
@@ -53,7 +53,7 @@ class ProjectAnalyser:
         paths = "SELECT current_setting('file_search_path'), current_setting('home_directory')"
         self._folders, self._home = session.rows(paths)[0] if config.settings else ("", "")
         connections = self._unhidden(set(context.settings.connections), names)
-        schemes = () if config.has_remote_access else _SCHEMES
+        schemes = () if config.has_remote_access else tuple(SCHEMES)
         self.analyser = Analyser(
             session,
             Surroundings(
