@@ -11,6 +11,7 @@ from ondatra_sched.project.settings import PIPELINE
 from ondatra_sched.runs.console import print_json, say, warn
 from ondatra_sched.runs.history.reader import require_job
 from ondatra_sched.runs.logs.reader import LogReader
+from ondatra_sched.schedule.remote import remote_log
 
 app = typer.Typer(add_completion=False)
 
@@ -31,8 +32,10 @@ def logs(
     if follow and as_json:
         raise OndatraError("--json prints one value, and --follow never ends.", "Leave one out.", WRONG_USAGE)
     layout = find_layout(project)
-    require_job(layout, job)
-    reader = LogReader(layout, job)
+    reader = remote_log(layout, job)
+    if reader is None:
+        require_job(layout, job)
+        reader = LogReader(layout, job)
     last = reader.tail(lines)
     if as_json:
         print_json(last)

@@ -13,12 +13,11 @@ from ondatra_sched.errors import WRONG_USAGE, OndatraError, nearest_hint
 from ondatra_sched.project.layout import SETTINGS_FILE, Layout, find_layout
 from ondatra_sched.project.settings import PIPELINE, Job, Settings
 from ondatra_sched.runs.console import print_json, say, warn
+from ondatra_sched.schedule.traits import NAMES
 
 BackendOption = Annotated[
     str | None,
-    typer.Option(
-        "--backend", metavar="NAME", help="systemd, launchd, schtasks or crontab. The OS's by default."
-    ),
+    typer.Option("--backend", metavar="NAME", help=f"{', '.join(NAMES)}. The OS's by default."),
 ]
 DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Show what would be done, and change nothing.")]
 ForceOption = Annotated[bool, typer.Option("--force", help="Act even if another clone has the schedule.")]
@@ -207,7 +206,7 @@ def list_all(as_json: JsonOption = False, quiet: QuietOption = False, project: P
     """
     from ondatra_sched.schedule.status import list_schedules
 
-    found = list_schedules()
+    found = list_schedules(warn)
     if as_json:
         print_json(found)
     elif quiet:

@@ -1,6 +1,7 @@
 """Tells the user, at install, what will differ between a typed run and a scheduled one."""
 
 import os
+import platform
 import re
 import sys
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.discovery import find_files
 from ondatra_sched.project.environment import PLACEHOLDER, Environment
 from ondatra_sched.project.layout import SETTINGS_FILE, Layout
+from ondatra_sched.project.settings import PIPELINE, load_settings
 from ondatra_sched.project.text import read_text
 from ondatra_sched.schedule.backend import Backend
 from ondatra_sched.schedule.programs import call
@@ -19,12 +21,21 @@ _IN_PYTHON = re.compile(r"""\b(?:environ\s*\[|(?:environ\.get|getenv)\s*\()\s*["
 _SET_BY_EVERY_SCHEDULER = {"HOME", "LOGNAME", "PATH"}
 _READ_BY_LIBPQ = {"PGPASSWORD", "PGPASSFILE", "PGHOST", "PGPORT", "PGUSER", "PGDATABASE", "PGSERVICE"}
 _HALF_YEAR = 183 * 86400
+_WSL_STOPS = (
+    "WSL stops soon after its last terminal closes, and the schedule stops with it. To keep it going, put "
+    r"instanceIdleTimeout=-1 under [general] in %UserProfile%\.wslconfig, and start WSL after each logon. "
+    "Or install ondatra-sched in Windows itself, where Task Scheduler runs it."
+)
 
 
 def advice(layout: Layout, backend: Backend, added: Sequence[Entry]) -> list[str]:
     notes = backend.finish_install(layout.root)
+    if backend.traits.is_remote:
+        return notes
+    if _is_wsl():
+        notes.append(_WSL_STOPS)
     try:
-        notes += _shell_only(layout)
+        notes += _shell_only(layout) + _alerts_to_try(layout)
     except OndatraError as error:
         notes.append(f"Runs will fail: {error.message} {error.hint}")
     zone = shell_zone()
@@ -36,7 +47,7 @@ def advice(layout: Layout, backend: Backend, added: Sequence[Entry]) -> list[str
             f"The schedule follows the system's zone, {backend.zone.name}, not TZ={os.environ['TZ']}. "
             f"To choose a zone, set `timezone` in {SETTINGS_FILE}."
         )
-    program = backend.program()[0]
+    program = [word for word in backend.program() if os.path.isabs(word)][-1]
     if os.path.join(os.path.realpath(os.path.dirname(program)), "").startswith(layout.root + os.sep):
         notes.append(
             f"The program {program} lies inside the project, so moving the project would break the "
@@ -50,6 +61,17 @@ def advice(layout: Layout, backend: Backend, added: Sequence[Entry]) -> list[str
     if layout.read_only and os.environ.get("XDG_STATE_HOME"):
         notes.append("Scheduled runs may lack this shell's XDG_STATE_HOME, and keep their tables elsewhere.")
     return notes
+
+
+def _is_wsl() -> bool:
+    return "WSL_DISTRO_NAME" in os.environ or "microsoft" in platform.release().lower()
+
+
+def _alerts_to_try(layout: Layout) -> list[str]:
+    settings = load_settings(layout, PIPELINE)
+    if not (any(vars(settings.alerts).values()) or settings.policy.heartbeat):
+        return []
+    return ["Try the alerts as a scheduled run would send them: `ondatrasql alerts test`."]
 
 
 def _starts_without_the_shell() -> bool:

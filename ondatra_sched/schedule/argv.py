@@ -2,6 +2,7 @@
 
 FORMAT = 1  # of installed units, their argv included
 WATCHER = ""  # stands where a job's name would
+HANDOVER = "ONDATRA_HANDOVER"  # a variable: "trigger attempt", from a process to the one that it starts
 GUARD_OPTIONS = ("--only-after", "--since", "--zone")  # a cron, the instant from which it counts, its zone
 
 

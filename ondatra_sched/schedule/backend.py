@@ -4,9 +4,9 @@ import os
 import re
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Protocol
 from zlib import crc32
 
 from ondatra_sched.cron.expression import Cron
@@ -14,7 +14,9 @@ from ondatra_sched.cron.parse import parse_cron
 from ondatra_sched.cron.superset import is_same_everywhere, is_same_on, supersets
 from ondatra_sched.cron.zone import Zone
 from ondatra_sched.errors import WRONG_USAGE, OndatraError
+from ondatra_sched.project.layout import Layout
 from ondatra_sched.schedule.programs import Reply
+from ondatra_sched.schedule.run_state import RunState
 from ondatra_sched.schedule.traits import traits_of
 from ondatra_sched.schedule.unit import Entry, File, Unit, write_record
 from ondatra_sched.schedule.zones import named_zone
@@ -34,10 +36,18 @@ class Timing(NamedTuple):
     guard: tuple[str, ...]  # for the unit's argv
 
 
+class Log(Protocol):
+    def tail(self, count: int) -> list[str]: ...
+
+    def follow(self) -> Iterator[str]: ...
+
+
 class Backend(ABC):
     name: ClassVar[str]
 
-    def __init__(self, zone: Zone, now: float) -> None:
+    def __init__(self, zone: Zone, now: float, layout: Layout | None) -> None:
+        self.layout = layout  # of the project that the command is about, if it is about one
+        self.read_errors: list[OndatraError] = []  # of the last `read`, for units that it had to leave out
         self.traits = traits_of(self.name)
         self.zone = zone
         self.now = now
@@ -86,6 +96,11 @@ class Backend(ABC):
         if os.path.basename(sys.argv[0]) == "ondatrasql" and os.path.isfile(sys.argv[0]):
             return (os.path.abspath(sys.argv[0]),)
         return (sys.executable, *MODULE_ARGUMENTS)
+
+    def missing_program(self, unit: Unit) -> str:
+        """Return the path of a program that the unit needs and this machine lacks, or ""."""
+        paths = (word for word in unit.program if os.path.isabs(word))
+        return next((path for path in paths if not os.access(path, os.X_OK)), "")
 
     def zone_of(self, unit: Unit) -> Zone:
         return named_zone(unit.timezone) if unit.timezone else self.zone
@@ -136,6 +151,13 @@ class Backend(ABC):
     def explain_absence(self, error: OndatraError) -> OndatraError:
         """Return the error for a default scheduler whose `prepare` failed, with no other to use."""
         return error
+
+    def runs(self, unit: Unit, home: Layout | None) -> RunState:
+        return RunState(home, unit.job, self.now)
+
+    def log(self, unit: Unit) -> Log | None:
+        """Return the scheduler's log, where the runs leave none in the project's folder."""
+        return None
 
     def last_firing(self, unit: Unit) -> float | None:
         """Return the instant after which the scheduler is sure to make up for any slot, if there is one."""

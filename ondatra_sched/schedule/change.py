@@ -70,7 +70,7 @@ def swap(backends: Backends, before: Sequence[Entry], put: Sequence[Entry], drop
 
 def _follow(installed: Installed, backend: Backend, entry: Entry) -> Entry:
     unit = entry.unit
-    keeps_program = entry.backend == backend.name and os.path.exists(unit.program[0])
+    keeps_program = entry.backend == backend.name and not backend.missing_program(unit)
     is_here = (unit.root, unit.inode) == (installed.layout.root, installed.inode)
     if keeps_program and is_here and not installed.is_outdated(entry):
         return entry

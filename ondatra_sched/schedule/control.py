@@ -48,7 +48,8 @@ def resume(layout: Layout, job: str, check_job: CheckJob, force: bool = False) -
             resumed = backend.render(installed.unit_like(_with_cron(entry), backend, suspended=False))
         else:
             settings = load_settings(layout)
-            check_job(settings, settings.job(job))
+            if not backend.traits.is_remote:
+                check_job(settings, settings.job(job))
             resumed = render_job(installed, backend, settings.job(job), suspended=False)
         notes = change(installed, backend, [resumed], is_typed=job == PIPELINE)
         memory.forget(layout, memory.MARK + job)
@@ -64,9 +65,13 @@ def run_now(layout: Layout, job: str = PIPELINE) -> Json | None:
     unit, backend = entry.unit, installed.backends[entry.backend]
     if home := installed.other_home():
         raise OndatraError(f"This project is scheduled from another clone, {home}.", "Run the command there.")
-    if unit.root != layout.root or not os.path.exists(unit.program[0]):
+    if unit.root != layout.root or backend.missing_program(unit):
         fix = f"Run {health.reinstall_command(unit)} first."
         raise OndatraError("The unit names a program or a folder that is gone.", fix)
+    if backend.traits.is_remote:
+        queued = backend.runs(unit, layout).history().running is not None
+        backend.start(unit)
+        return {**_named(installed, job), "queued": queued, "notes": notes}
     queued = is_running(layout, job)
     request = memory.REQUEST + job
     try:

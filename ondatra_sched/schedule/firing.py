@@ -6,10 +6,10 @@ import time
 
 from ondatra_sched import TYPE_CHECKING
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.project.layout import ID_FILE, Layout
+from ondatra_sched.project.layout import ID_FILE, Layout, find_layout
 from ondatra_sched.project.stamps import stamp
 from ondatra_sched.schedule import memory
-from ondatra_sched.schedule.argv import FORMAT, GUARD_OPTIONS, WATCHER, firing_argv
+from ondatra_sched.schedule.argv import FORMAT, GUARD_OPTIONS, HANDOVER, WATCHER, firing_argv
 from ondatra_sched.schedule.memory import SETTLE_SECONDS, inode_of, sync_is_due
 from ondatra_sched.schedule.traits import NAMES, traits_of
 
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 __all__ = ["Firing", "firing_argv", "parse_firing", "repair_if_moved", "sync_is_due"]
 
 MAX_LOG_BYTES = 1024 * 1024
-_HANDOVER = "ONDATRA_HANDOVER"  # a variable: "trigger attempt", from a process to the one that follows it
 _DETACHED = "ONDATRA_DETACHED"  # a variable, set for the process that does the work of a thin parent
 
 
@@ -62,7 +61,7 @@ class Firing:
         self.traits = traits_of(backend)
         self.job = job
         self.is_watcher = job == WATCHER
-        self.trigger, attempt = os.environ.pop(_HANDOVER, "schedule 1").split()
+        self.trigger, attempt = os.environ.pop(HANDOVER, "schedule 1").split()
         self.attempt = int(attempt)
         self._is_handed_over = (self.trigger, self.attempt) != ("schedule", 1)
         self.is_second_look = self.is_watcher and self._is_handed_over
@@ -102,7 +101,9 @@ class Firing:
 
     def find_project(self) -> Layout:
         """Find the project. After a rename in the same parent, repair the units and add to `notes`."""
-        if inode_of(self._root) == self._inode and self._has_no_other_id():  # inodes are used again
+        if self.traits.is_remote:
+            self.layout = find_layout(self._root)
+        elif inode_of(self._root) == self._inode and self._has_no_other_id():  # inodes are used again
             self.layout = Layout(self._root)
         else:
             from ondatra_sched.schedule.moving import find_again, try_to_follow
@@ -115,7 +116,7 @@ class Firing:
 
     def sync_is_due(self) -> bool:
         """Return whether to sync. Every tick asks, since a watcher misses a save made while it was off."""
-        return self.is_watcher or sync_is_due(self.layout)
+        return not self.traits.is_remote and (self.is_watcher or sync_is_due(self.layout))
 
     def take_trigger(self) -> str:
         """Return the trigger: manual after `schedule run`, queued for a slot that was held back."""
@@ -161,6 +162,9 @@ class Firing:
         else:
             os.execve(sys.executable, *self._successor(trigger, attempt))
 
+    def finish(self) -> None:
+        self.traits.after_tick(self.layout, self.job)
+
     def look_again_later(self) -> None:
         """Start a second look at the file, since the OS misses a save made as the watcher exits."""
         if not self.is_second_look:
@@ -168,7 +172,7 @@ class Firing:
 
     def _successor(self, trigger: str, attempt: int) -> "tuple[list[str], dict[str, str]]":
         """Return the argv and the environment of the process that takes over."""
-        return [sys.executable, *sys.orig_argv[1:]], {**self._environment, _HANDOVER: f"{trigger} {attempt}"}
+        return [sys.executable, *sys.orig_argv[1:]], {**self._environment, HANDOVER: f"{trigger} {attempt}"}
 
     def _spawn_successor(self, trigger: str, attempt: int) -> None:
         from ondatra_sched.schedule.programs import spawn
@@ -199,7 +203,7 @@ class Firing:
         cron, since, zone = (self._guard_options.get(option, "") for option in GUARD_OPTIONS)
         start = float(since) if since else self._written[1] / 1e9 if self._written else 0.0
         self._guard = Guard(self.layout, self.job, cron, start, zone)
-        self.notes += self._guard.load(refresh_units=True)
+        self.notes += self._guard.load(refresh_units=not self.traits.is_remote)
 
     def _has_no_other_id(self) -> bool:
         try:

@@ -1,6 +1,5 @@
 """Finds what is wrong with a schedule, and gives each problem its fix."""
 
-import os
 from collections.abc import Iterator, Sequence
 
 from ondatra_sched.cron.parse import parse_cron
@@ -10,7 +9,6 @@ from ondatra_sched.project.settings import DEFAULT_TIMEOUT, PIPELINE, load_setti
 from ondatra_sched.project.stamps import stamp
 from ondatra_sched.runs.history.reader import JobHistory
 from ondatra_sched.runs.outcome import ERRORS
-from ondatra_sched.runs.queue import has_tick
 from ondatra_sched.runs.transcript import duration
 from ondatra_sched.schedule import memory
 from ondatra_sched.schedule.argv import FORMAT, WATCHER
@@ -54,29 +52,32 @@ def unit_problems(entry: Entry, backend: Backend) -> Iterator[str]:
     yield from backend.problems()
     if not unit.root:
         return
-    if not os.access(unit.program[0], os.X_OK):
-        yield f"The program {unit.program[0]} is gone. {fix}"
+    if program := backend.missing_program(unit):
+        yield f"The program {program} is gone. {fix}"
     if not entry.edited and (problem := backend.why_outdated(unit)):
         yield f"{problem} {fix}"
 
 
 def run_problems(entry: Entry, backend: Backend, home: Layout, history: JobHistory) -> Iterator[str]:
-    job = entry.unit.job
+    job, runs = entry.unit.job, backend.runs(entry.unit, home)
     see_log = f"See {command('logs', job)}"
+    rerun = "schedule run" if backend.traits.is_remote else "run"
     last = history.last_run
     if last and last.status in ERRORS:
         what = {"failed": "failed", "timeout": "timed out"}.get(last.status, "was interrupted")
         cause = (last.error or "no reason given").partition("\n")[0].rstrip(".!:")
-        yield f"The last run {what}: {cause}. {see_log}, mend the cause, then run {command('run', job)}."
+        yield f"The last run {what}: {cause}. {see_log}, mend the cause, then run {command(rerun, job)}."
     if running := history.running:
         age = backend.now - running.started_at.timestamp()
         if age > _timeout(home, job):
-            yield f"A run seems hung: it began {duration(age)} ago. {see_log}, and end process {running.pid}."
-    elif entry.active and (slot := _missed_slot(entry.unit, backend, history)) and not has_tick(home, job):
+            stop = runs.how_to_stop(running)
+            yield f"A run seems hung: it began {duration(age)} ago. {see_log}, and {stop}."
+    elif entry.active and (slot := _missed_slot(entry.unit, backend, history)) and not runs.is_waiting():
         yield (
             f"A run is overdue: none began at {backend.zone_of(entry.unit).moment(slot):%Y-%m-%d %H:%M}. "
             f"Start one with {command('schedule run', job)}; if none begins, see {backend.name}'s log."
         )
+    yield from runs.problems()
 
 
 def sync_problems(home: Layout, backend: Backend, entries: Sequence[Entry]) -> Iterator[str]:
@@ -85,12 +86,31 @@ def sync_problems(home: Layout, backend: Backend, entries: Sequence[Entry]) -> I
     if synced != stamp(home.settings_file):  # a save may wait a long time for its tick
         fault = fault_in_file(home, [entry.unit.job for entry in entries])
         error = fault or (synced == memory.TRY_AGAIN and error)
+        if (
+            backend.traits.is_remote and not error and _jobs_differ(home, entries)
+        ):  # no tick will see the save
+            error = "its schedules have changed. Push an image that holds it."
     if error:
         yield f"{SETTINGS_FILE} was not applied: {error} Then run `ondatrasql schedule sync`."
     is_watched = any(entry.unit.job == WATCHER and entry.active for entry in entries)
     if backend.traits.has_watcher and not backend.problems() and not is_watched:
         fix = "Run `ondatrasql schedule sync`."
         yield f"Nothing watches {SETTINGS_FILE}, so a save waits for the next tick. {fix}"
+
+
+def _jobs_differ(home: Layout, entries: Sequence[Entry]) -> bool:
+    settings = load_settings(home)
+    held = {entry.unit.job: entry.unit for entry in entries}
+    if (
+        (pipeline := held.pop(PIPELINE, None))
+        and not pipeline.pinned
+        and pipeline.timezone != settings.timezone
+    ):
+        return True
+    wanted = (job for job in settings.jobs.values() if memory.mark_of(home, job.name) != memory.REMOVED)
+    return {(job.name, job.cron.strip(), job.timezone) for job in wanted} != {
+        (unit.job, unit.cron, unit.timezone) for unit in held.values()
+    }
 
 
 def _missed_slot(unit: Unit, backend: Backend, history: JobHistory) -> int | None:

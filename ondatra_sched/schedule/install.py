@@ -29,7 +29,7 @@ def dry_run(
     layout: Layout, cron: str, backend: str | None = None, timezone: str | None = None
 ) -> dict[str, Any]:
     parsed = parse_cron(cron)
-    installed = Installed(layout, Backends(shell_zone()))
+    installed = Installed(layout, Backends(shell_zone(), layout))
     target = installed.backends[installed.backend_name(backend)]
     entry = _render(installed, target, parsed.text, timezone)
     zone = target.zone_of(entry.unit)

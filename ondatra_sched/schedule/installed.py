@@ -20,7 +20,7 @@ _TIMEOUT_SECONDS = 120
 class Installed:
     def __init__(self, layout: Layout, backends: Backends | None = None, project_id: str = "") -> None:
         self.layout = layout
-        self.backends = backends or Backends()
+        self.backends = backends or Backends(layout=layout)
         self.inode = inode_of(layout.root) or 0
         known_id = project_id or read_id(layout)
         self.entries = self.backends.read(known_id or "")
@@ -47,6 +47,7 @@ class Installed:
 
     def claim(self, force: bool) -> None:
         """Refuse units that are not this folder's, or this version's, to change."""
+        self.backends.require_all_read()
         if force:
             return
         if home := self.other_home():

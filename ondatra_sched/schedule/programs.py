@@ -29,7 +29,7 @@ class Reply(NamedTuple):
         return OndatraError(f"`{command}` failed with code {self.code}: {said}.", hint)
 
 
-def call(argv: Sequence[str], environment: Mapping[str, str] = os.environ) -> Reply:
+def call(argv: Sequence[str], environment: Mapping[str, str] = os.environ, feed: str = "") -> Reply:
     """Run a program to its end. One that is missing, or hangs, gives a reply like any other failure."""
     from shutil import which
 
@@ -40,7 +40,7 @@ def call(argv: Sequence[str], environment: Mapping[str, str] = os.environ) -> Re
     try:
         done = subprocess.run(
             [which(argv[0]) or argv[0], *argv[1:]],
-            stdin=subprocess.DEVNULL,
+            input=feed.encode(),
             capture_output=True,
             env={**environment, "LC_ALL": "C"},
             timeout=TIMEOUT_SECONDS,

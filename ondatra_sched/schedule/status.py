@@ -1,7 +1,8 @@
 """Reports a schedule's state, read back from its unit, the scheduler and the history."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from ondatra_sched.cron.describe import describe
@@ -44,11 +45,14 @@ def report(installed: Installed, entry: Entry, notes: Sequence[str] = ()) -> Jso
     return found
 
 
-def list_schedules() -> list[Json]:
+def list_schedules(note: Callable[[str], object]) -> list[Json]:
+    """Return every schedule of this user. `note` is told of each scheduler that could not be read."""
     backends = Backends()
     entries = backends.read()
     if not entries and backends.read_errors:
         raise backends.read_errors[0]
+    for error in backends.read_errors:
+        note(f"note: {error.message}")
     jobs = [entry for entry in entries if entry.unit.job != WATCHER]
     jobs.sort(key=lambda entry: (entry.unit.root, entry.unit.job != PIPELINE, entry.unit.job))
     return [_report(backends, entry, entries, None) for entry in jobs]
@@ -90,7 +94,12 @@ def job_states(layout: Layout) -> list[Json]:
                 "backend": entry.backend,
                 **{key: timing[key] for key in ("cron", "description", "status", "next_run")},
             }
-        rows.append(row | _past(installed.backends, job_history(layout, job)))
+        history = (
+            installed.backends[entry.backend].runs(entry.unit, layout).history()
+            if entry
+            else job_history(layout, job)
+        )
+        rows.append(row | _past(installed.backends, history))
     return rows
 
 
@@ -101,7 +110,7 @@ def _report(backends: Backends, entry: Entry, entries: Sequence[Entry], asked_fr
     problems = list(health.unit_problems(entry, backend))
     history = JobHistory()
     try:
-        history = job_history(home, unit.job) if home else history
+        history = backend.runs(unit, home).history()
     except OndatraError as error:
         problems.append(f"{error.message} {error.hint}")
     if is_gone and asked_from:
@@ -117,7 +126,8 @@ def _report(backends: Backends, entry: Entry, entries: Sequence[Entry], asked_fr
         )
     elif home:
         if not unit.suspended:
-            problems += health.run_problems(entry, backend, home, history)
+            with suppress(OndatraError):  # a history that cannot be read is named above
+                problems += health.run_problems(entry, backend, home, history)
         ours = [other for other in entries if other.unit.project_id == unit.project_id]
         problems += health.sync_problems(home, backend, ours)
     return {

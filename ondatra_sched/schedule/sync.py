@@ -164,7 +164,8 @@ class _Plan:
                 continue
             suspended = old.unit.suspended if old and old.unit.root else mark == memory.SUSPENDED
             new = render_job(installed, backend, job, suspended=suspended)
-            check_job(settings, job)
+            if not backend.traits.is_remote:  # its variables and its databases are not this machine's
+                check_job(settings, job)
             what = _verdict(installed, old, new, repair)
             self.summary[what].append(name)
             self.summary["suspended"] += [name] * suspended

@@ -1,5 +1,7 @@
 import pytest
 
+from ondatra_sched.project.settings import Kubernetes
+from ondatra_sched.schedule.kubernetes import driver
 from tests.schedule.machines import faked, real
 from tests.support import Folder
 
@@ -38,3 +40,9 @@ def schtasks(tmp_path):
 @pytest.fixture(params=["systemd", "crontab", "launchd", "schtasks"])
 def machine(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def cluster_settings(monkeypatch):
+    """Lets a CronJob be rendered for a project that does not exist."""
+    monkeypatch.setattr(driver, "read_settings", lambda _: Kubernetes("shop:1", "shop", "", "", ""))

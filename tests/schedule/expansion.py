@@ -12,6 +12,7 @@ from datetime import UTC, date, datetime, timedelta
 from functools import cache
 from xml.etree import ElementTree
 
+import yaml
 from cronsim import CronSim
 
 from tests.cron.expressions import cronsim_between
@@ -131,6 +132,19 @@ def crontab_fields(content):
 def by_crontab(content):
     assert re.fullmatch(r"[\d*/, -]+", crontab_fields(content))
     return by_cronsim(crontab_fields(content))
+
+
+def by_kubernetes(content):
+    """Only a bare star makes both day fields count there, so no other star may stand in them."""
+    schedule = yaml.safe_load(content)["spec"]["schedule"]
+    minute, hour, day, month, weekday = schedule.split()
+    assert re.fullmatch(r"(\*|[\d,-]+) (\*|[\d,-]+) (\*|[0-6,-]+)", f"{day} {month} {weekday}")
+    assert re.fullmatch(r"[\d*/,-]+", minute + hour)
+    return by_cronsim(schedule)
+
+
+def kubernetes_zone(content):
+    return yaml.safe_load(content)["spec"]["timeZone"]
 
 
 def on_calendar(content):

@@ -15,6 +15,7 @@ NO_PROGRAMS = {"PATH": "/nonexistent"}
 
 @pytest.mark.parametrize("backend", NAMES)
 def test_a_dry_run_renders_any_backend_in_tz_and_writes_nothing(shop, private_home, backend):
+    shop.write("ondatra.toml", '[kubernetes]\nimage = "shop:1"\nclaim = "shop"\n')
     env = NO_PROGRAMS | {"TZ": "Asia/Kolkata"}
     found = json.loads(
         shop.cli("schedule", "--backend", backend, "30 8 * * *", "--dry-run", "--json", env=env).stdout
@@ -22,7 +23,7 @@ def test_a_dry_run_renders_any_backend_in_tz_and_writes_nothing(shop, private_ho
     assert (found["backend"], found["description"]) == (backend, "at 08:30 every day")
     assert [run[10:] for run in found["next_runs"]] == ["T08:30:00+05:30"] * 5
     assert str(shop.root) in found["files"][0]["content"]
-    assert [path.name for path in shop.root.iterdir()] == ["models"]
+    assert sorted(path.name for path in shop.root.iterdir()) == ["models", "ondatra.toml"]
     assert list(private_home.iterdir()) == []
 
 
@@ -34,6 +35,7 @@ def test_a_dry_run_renders_any_backend_in_tz_and_writes_nothing(shop, private_ho
         (["0 0 30 2 *"], "never comes"),
         (["1-59 1-23 2-31 2-12 1-6", "--backend", "launchd"], "the limit is 1,000"),
         (["@daily", "--backend", "systemdd"], "Did you mean systemd?"),
+        (["@daily", "--backend", "kubernetes"], "has no [kubernetes] table"),
         (["remov"], "Did you mean remove?"),
         (["daily"], "Did you mean @daily?"),
         (["CRON_TZ=UTC 0 0 * * *"], "in the system's zone"),

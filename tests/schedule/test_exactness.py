@@ -24,6 +24,8 @@ from tests.cron.expressions import (
 from tests.schedule import expansion
 from tests.schedule.machines import AWKWARD_NAME, unavailable
 
+pytestmark = pytest.mark.usefixtures("cluster_settings")
+
 NOON = datetime(2027, 1, 2, 12, tzinfo=UTC).timestamp()
 CASES = [
     *("0 0 13 * 5", "0 9 1-31 * 1", "10 7 * * 2-7", "0 9-9 * * *", "5/15 * * * *", "*/7 * * * *"),
@@ -93,7 +95,7 @@ def test_systemd_agrees_on_whole_lines(cron):
 def test_date_and_weekday_together(cron):
     assert is_exact("systemd", cron)
     assert is_exact("crontab", cron)
-    for backend in ("launchd", "schtasks"):
+    for backend in ("launchd", "schtasks", "kubernetes"):
         assert is_guarded_superset(backend, cron)
 
 

@@ -21,6 +21,8 @@ from tests.cron.expressions import cronsim_between
 from tests.schedule import expansion
 from tests.schedule.test_exactness import NOON, need
 
+pytestmark = pytest.mark.usefixtures("cluster_settings")
+
 START = datetime(2027, 1, 5, tzinfo=UTC).timestamp()
 END = datetime(2030, 12, 30, tzinfo=UTC).timestamp()
 DAY = 86400
@@ -57,15 +59,16 @@ def firings_of(backend, content, machine):
         (datetime(day.year, day.month, day.day, tzinfo=zone), minutes)
         for day, minutes in getattr(expansion, f"by_{backend}")(content).items()
     )
-    return sorted(
-        {instant(backend, day + timedelta(minutes=m)) for day, minutes in midnights for m in minutes}
-    )
+    walls = (day + timedelta(minutes=minute) for day, minutes in midnights for minute in minutes)
+    return sorted({instant for wall in walls for instant in instants(backend, wall)})
 
 
-def instant(backend, wall):
-    """A repeated time fires once. A skipped one fires an hour late, or on Windows when the gap ends."""
+def instants(backend, wall):
+    """Kubernetes fires whenever the clock shows the time. The others fire once, after a gap if need be."""
     is_skipped = wall.astimezone(UTC).astimezone(wall.tzinfo).hour != wall.hour
-    return (wall.replace(minute=0) if is_skipped and backend == "schtasks" else wall).timestamp()
+    if backend == "kubernetes":
+        return [] if is_skipped else [wall.timestamp(), wall.replace(fold=1).timestamp()]
+    return [(wall.replace(minute=0) if is_skipped and backend == "schtasks" else wall).timestamp()]
 
 
 class World:

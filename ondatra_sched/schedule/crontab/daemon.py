@@ -8,6 +8,7 @@ import time
 from ondatra_sched.schedule.programs import call
 
 _SPOOLS = ("/var/spool/cron/crontabs", "/var/spool/cron", "/var/at/tabs", "/var/cron/tabs")
+_PID_FILES = ("/run/crond.pid", "/run/cron.pid")
 _FILE_CLOCK_LAG_SECONDS = 0.02
 
 
@@ -21,8 +22,23 @@ def wait_until_an_edit_would_show() -> None:
 
 def is_cron_running() -> bool:
     if sys.platform == "linux":
+        if not os.access("/proc/1/status", os.R_OK):  # /proc is mounted with hidepid
+            return _has_live_pid_file()
         return any(_is_cron(pid) for pid in os.listdir("/proc") if pid.isdigit())
     return sys.platform == "darwin" or call(["pgrep", "-x", "cron"]).code == 0  # macOS starts it on demand
+
+
+def _has_live_pid_file() -> bool:
+    for path in filter(os.path.exists, _PID_FILES):
+        try:
+            with open(path, "rb") as file:
+                os.kill(int(file.read()), 0)  # signal 0 only asks
+        except (ProcessLookupError, ValueError):
+            continue
+        except PermissionError:  # it is there, and it is root's
+            pass
+        return True
+    return False
 
 
 def _is_cron(pid: str) -> bool:

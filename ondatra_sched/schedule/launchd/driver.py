@@ -1,12 +1,15 @@
 """Installs agents with launchctl."""
 
 import os
+import re
 import time
 from collections.abc import Sequence
 from typing import Any
 
 from ondatra_sched.cron.expression import Cron
-from ondatra_sched.project.layout import SETTINGS_FILE
+from ondatra_sched.errors import OndatraError
+from ondatra_sched.project.layout import SETTINGS_FILE, Layout
+from ondatra_sched.project.settings import PIPELINE, load_settings
 from ondatra_sched.schedule.account import user_id
 from ondatra_sched.schedule.argv import WATCHER
 from ondatra_sched.schedule.backend import Backend
@@ -27,6 +30,7 @@ _PROTECTED = (
     "~/Library/Mobile Documents",
     "~/Library/CloudStorage",
 )
+_ON_THIS_MACHINE = re.compile(r"sqlite:|\w+://([^/]*@)?(localhost|127\.0\.0\.1|\[::1\])(:\d+)?/")
 _SEE_LOGIN_ITEMS = "Check that it is allowed under System Settings > General > Login Items."
 
 
@@ -107,6 +111,11 @@ class Launchd(Backend):
                     f"macOS protects {folder} for privacy, and may deny a scheduled run access to it. "
                     "Move the project elsewhere, or give Python Full Disk Access in System Settings."
                 )
+        if _may_use_local_network(root):
+            notes.append(
+                "macOS 15 and later may deny a scheduled run the local network. If a database there gives "
+                '"No route to host", allow Python under System Settings > Privacy & Security > Local Network.'
+            )
         if not self._has_gui:
             notes.append("Nobody is logged in at the screen. After a reboot, log in to start the schedule.")
         return notes
@@ -132,6 +141,15 @@ class Launchd(Backend):
         _launchctl("enable", f"{domain}/{self.label(entry.unit)}")  # undoes `launchctl disable`
         reply = _repeat(("bootstrap", domain, file.path), while_in=_STILL_UNLOADING)
         self.require_success(reply, _SEE_LOGIN_ITEMS)
+
+
+def _may_use_local_network(root: str) -> bool:
+    """Return whether a connection has a server that is not known to be this machine."""
+    try:
+        connections = load_settings(Layout(root), PIPELINE).connections.values()
+    except OndatraError:
+        return False
+    return any(connection.url and not _ON_THIS_MACHINE.match(connection.url) for connection in connections)
 
 
 def _path(unit: Unit, extension: str) -> str:

@@ -12,11 +12,15 @@ from ondatra_sched.schedule.backend import MODULE_ARGUMENTS, Backend, unwritable
 from ondatra_sched.schedule.programs import Reply, call, windows_command_line
 from ondatra_sched.schedule.schtasks.triggers import Trigger, triggers, weeks_of
 from ondatra_sched.schedule.unit import NAME_PATTERN, Entry, File, Unit, read_record
+from ondatra_sched.schedule.unit_files import read_file
 
 _ABSENT = 0x80070002
 _MAX_COMMAND = 258  # the schema's 260, less the quotes
 _EXPANDED = re.compile(r"%(?=.*%)|\$\(Arg")
 _LISTED = re.compile(rf'^"\\(ondatrasql-{NAME_PATTERN})"', re.MULTILINE)
+_START_HIDDEN = (
+    "import subprocess as s, sys; sys.exit(s.call(sys.argv[1:], creationflags=s.CREATE_NO_WINDOW))"
+)
 _SEE_POLICY = "Check in Task Scheduler that this user may change tasks."
 
 
@@ -26,6 +30,9 @@ class Schtasks(Backend):
 
     def program(self) -> tuple[str, ...]:
         """Return pythonw, which opens no console window."""
+        if base := _python_behind_uv():
+            # uv's pythonw may start a console program, so the real one starts Python with a hidden console.
+            return (base, "-I", "-c", _START_HIDDEN, sys.executable, *MODULE_ARGUMENTS)
         windowless = os.path.join(os.path.dirname(sys.executable), "pythonw.exe")
         is_missing = self._is_installing and not os.path.isfile(windowless)
         return (sys.executable if is_missing else windowless, *MODULE_ARGUMENTS)
@@ -35,7 +42,7 @@ class Schtasks(Backend):
 
         timing = self.timing(unit)
         command, *arguments = unit.argv(self.name, timing.guard)
-        for path in (command, unit.root):
+        for path in (*unit.program, unit.root):
             if found := _EXPANDED.search(path):
                 raise unwritable(path, f"{found[0]!r} as in a variable", "Task Scheduler")
         if len(command) > _MAX_COMMAND:
@@ -111,6 +118,14 @@ class Schtasks(Backend):
             return None
         self.require_success(reply, _SEE_POLICY)
         return _parse(_ascii(reply))
+
+
+def _python_behind_uv() -> str:
+    """Return the pythonw from which uv made this environment, or "" if uv did not make it."""
+    lines = read_file(os.path.join(sys.prefix, "pyvenv.cfg")).content.splitlines()
+    config = {key.strip(): value.strip() for key, _, value in (line.partition("=") for line in lines)}
+    base = os.path.join(config.get("home", ""), "pythonw.exe")
+    return base if "uv" in config and os.path.isfile(base) else ""
 
 
 def _schtasks(*arguments: str) -> Reply:
