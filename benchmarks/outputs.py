@@ -104,7 +104,9 @@ def s3(bench: Bench) -> Iterator[Figure]:
         bucket = Bucket(server)
         for number in range(1000):
             bucket.put(f"orders/{number:04}.csv", f"id,amount\n{number},{number % 7}\n")
-        (project / "models").mkdir()
+        for folder in ("models", "config"):
+            (project / folder).mkdir()
+        (project / "config/offline.sql").write_text("SET autoinstall_known_extensions = false")
         (project / "models/orders.sql").write_text(f"FROM '{bucket.url}/orders/*.csv'")
         (project / ".env").write_text(bucket.dotenv)
         for _ in range(3):

@@ -6,6 +6,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+NO_EXTENSIONS = "SET autoinstall_known_extensions = false; SET autoload_known_extensions = false;"
+
+
+@pytest.fixture(autouse=True)
+def no_extensions(project):
+    """If an address were left to DuckDB, it would download httpfs."""
+    project.write("config/extensions.sql", NO_EXTENSIONS)
+
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):

@@ -13,8 +13,6 @@ from ondatra_sched.api import Project
 from ondatra_sched.runs.snapshot import idle_report
 from ondatra_sched.sources.remote import mirror
 
-NO_EXTENSIONS = "SET autoinstall_known_extensions = false; SET autoload_known_extensions = false;"
-
 
 def copies(project):
     return list((project.root / ".ondatra/remote").rglob("*.csv"))
@@ -155,6 +153,5 @@ def test_the_mirror_is_a_cache_that_goes_with_its_last_reader(project, site):
 def test_a_file_past_the_limit_is_left_to_duckdb(project, site, monkeypatch, length):
     monkeypatch.setattr(mirror, "LARGEST_MIRROR", 4)
     site.pages["/a.csv"] = answering({"Content-Length": length}, b"v\n10\n")
-    project.write("config/a.sql", NO_EXTENSIONS)
     project.model("a", f"FROM read_csv('{site.url}/a.csv', header = true)")
     assert "httpfs" in project.run()["main.a"].reason and copies(project) == []

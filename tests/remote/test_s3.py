@@ -11,6 +11,7 @@ from ondatra_sched.connections.aws import s3_settings
 from ondatra_sched.connections.s3 import Bucket
 from ondatra_sched.project.environment import Environment
 from ondatra_sched.runs.snapshot import idle_report
+from tests.remote.conftest import NO_EXTENSIONS
 from tests.remote.s3_server import KEY, SECRET
 from tests.support import Folder
 
@@ -71,6 +72,7 @@ def test_a_pattern_names_what_it_names_on_a_disk(project, bucket, pattern):
 def test_partitions_and_file_names_come_from_the_keys(tmp_path, bucket):
     project = Folder(tmp_path / "user=ann" / "shop")
     project.write(".env", bucket.dotenv)
+    project.write("config/extensions.sql", NO_EXTENSIONS)
     project.parquet("one.parquet", "SELECT 1 AS v")
     keys = ["year=2023/at=10:30/x.parquet", "year=2024/at=a%20b/x.parquet"]
     for key in keys:
