@@ -7,8 +7,13 @@ from ondatra_sched.connections.mysql import quoted
 from ondatra_sched.sources.databases.database import MOST_DECIMAL_DIGITS, Field, decimal_field
 from ondatra_sched.sources.databases.spool import ESCAPES, NULL, UNESCAPED
 
-INTEGERS = {"tinyint": "TINYINT", "smallint": "SMALLINT", "mediumint": "INTEGER", "int": "INTEGER"}
-INTEGERS["bigint"] = "BIGINT"
+INTEGERS = {
+    "tinyint": "TINYINT",
+    "smallint": "SMALLINT",
+    "mediumint": "INTEGER",
+    "int": "INTEGER",
+    "bigint": "BIGINT",
+}
 
 _DATES = {"date": "DATE", "datetime": "TIMESTAMP", "timestamp": "TIMESTAMPTZ"}
 _FLOATS = {"float": "FLOAT", "double": "DOUBLE"}
@@ -60,15 +65,18 @@ def field_of(column: MySQLColumn, measured: Sequence[Any]) -> Field:
         return Field(name, _DATES[kind], convert="{} || '+00'" if kind == "timestamp" else "{}")
     if kind in _BYTES.split():
         return Field(name, "BLOB", convert="unhex({})")
-    if known := _FLOATS.get(kind) or _OTHERS.get(kind):
-        return Field(name, known)
+    if kind in _FLOATS:
+        return Field(name, _FLOATS[kind], convert="trim({}, '[]')")
+    if kind in _OTHERS:
+        return Field(name, _OTHERS[kind])
     return Field(name, "JSON" if kind == "json" else "VARCHAR", convert=UNESCAPED)
 
 
 def _text(column: MySQLColumn) -> str:
     name, kind = quoted(column.name), column.type
     if kind in _FLOATS:
-        return f"{name} * 1e0"  # a FLOAT's own text has six digits
+        # A FLOAT's own text has six digits, and MySQL cuts a DOUBLE's to 22 characters, except in JSON.
+        return f"CAST(JSON_ARRAY({name} * 1e0) AS CHAR)"
     if kind == "bit":
         return f"{name} + 0"
     if kind in _BYTES.split():
