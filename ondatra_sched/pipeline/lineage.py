@@ -26,6 +26,7 @@ _picks_a_value = re.compile(r"(arg_?)?(min|max)(_.*)?|first|last|any_value|arbit
 _SUMS_IN_WINDOWS = {"sum", "avg", "mean"}
 
 Conventions = dict[str, list[list[str]]]  # for a column's name, its type and convention in each scan
+Changes = dict[str, tuple[list[str], list[str]]]  # and the one that it had, with the one that it has
 
 
 def lineage_of(store: Store, inputs: Iterable[str]) -> str:
@@ -53,22 +54,18 @@ def column_lineage(
 ) -> Lineage:
     """Describe how a query's columns came about, and note in `memory` what the next call compares with."""
     models = _sql_ancestors(workspace, model)
-    before, now = memory.get("conventions", {}), _conventions(workspace, models)
-    memory["conventions"] = before | now
-    changes = {
-        name: (lost[0], gained[0])
-        for name, readings in now.items()
-        if (lost := [one for one in before.get(name, ()) if one not in readings])
-        and (gained := [one for one in readings if one not in before[name]])
-    }
-    tables = {key: workspace.store.get(key) for one in models for key in one.tables}
-    is_inferred = bool(memory["conventions"]) or any(SCRIPT in state.sources for state in tables.values())
+    states = (workspace.store.get(key) for one in models for key in one.tables)
+    scripts = [state.memory for state in states if SCRIPT in state.sources]
+    changes = _changes(_conventions(workspace, models), scripts, memory)
+    is_inferred = bool(memory["conventions"]) or bool(scripts)
     may_round = any(one.info.is_keyed for one in models) and any(kind in FLOATS for _, kind in columns)
     if not (changes or may_round):
         return Lineage(is_inferred)
     items = items_of(parse(workspace.session, one.info.text or one.text).tree for one in models)
     reread, doubtful = _reread(items, changes, columns)
-    cause = f"the files' column {', '.join(sorted(changes))} is read otherwise than before" if changes else ""
+    cause = (
+        f"its source's column {', '.join(sorted(changes))} is read otherwise than before" if changes else ""
+    )
     if not may_round:
         return Lineage(is_inferred, reread, doubtful, cause)
     sums = {name for one in models for name, role in one.info.roles.items() if role == AGGREGATE}
@@ -103,8 +100,29 @@ def _conventions(workspace: Workspace, models: list[Model]) -> Conventions:
     return found
 
 
+def _changes(now: Conventions, scripts: list[dict[str, Any]], memory: dict[str, Any]) -> Changes:
+    """Compare the conventions with those in `memory`, and put them there."""
+    before = memory.get("conventions", {})
+    if memory and "conventions" not in memory:
+        # The first stored format had none, and took dates with the names of months for text.
+        before = {name: [["VARCHAR", ""]] for name, one in now.items() if "%b" in one[0][1].lower()}
+    # A Python source's history respells its rows when a column goes from text to values, or back.
+    for script in scripts:
+        for name, (kind, _) in script.get("notations", {}).items():
+            given = script["types"][name]
+            before = {name: [[kind if given in TEXT_TYPES else "VARCHAR", ""]]} | before
+            now.setdefault(name, []).append([given, ""])
+    memory["conventions"] = before | now
+    return {
+        name: (lost[0], gained[0])
+        for name, readings in now.items()
+        if (lost := [one for one in before.get(name, ()) if one not in readings])
+        and (gained := [one for one in readings if one not in before[name]])
+    }
+
+
 def _reread(
-    items: list[Item], changes: dict[str, tuple[list[str], list[str]]], columns: Sequence[Column]
+    items: list[Item], changes: Changes, columns: Sequence[Column]
 ) -> tuple[dict[str, Reread], set[str]]:
     """Return the columns that pass a changed one on, and those that are computed from one."""
     reread, doubtful = dict[str, Reread](), set[str]()

@@ -14,6 +14,7 @@ from ondatra_sched.pipeline.materializations.scd2 import Scd2
 from ondatra_sched.warehouse.changes import net
 from ondatra_sched.warehouse.fingerprint import fingerprint
 from ondatra_sched.warehouse.session import Column, Session
+from ondatra_sched.warehouse.write_result import measure
 
 COLUMNS = [Column("id", "INTEGER"), Column("v", "VARCHAR"), Column("n", "DOUBLE")]
 KINDS = {"append": Append, "merge": Merge, "scd2": Scd2}
@@ -100,3 +101,26 @@ def test_versions_stay_in_order_when_the_clock_goes_back():
             )
             written = keep_history(KINDS[incoming.kind], session, incoming)
         assert session.rows("SELECT v FROM kept ORDER BY valid_from") == [("0",), ("-1",)]
+
+
+@pytest.mark.parametrize(("start", "end"), [("dbt_valid_from", "dbt_valid_to"), ("Valid_From", "valid_to")])
+def test_scd2_takes_over_the_versions_that_another_tool_kept(start, end):
+    rows = "(1, 'a', TIMESTAMP '2020-01-01', TIMESTAMP '2021-01-01'), (1, 'b', '2021-01-01', NULL)"
+    with Session() as session:
+        session.run(f"CREATE TABLE kept AS FROM (VALUES {rows}) AS _(id, v, {start}, {end})")
+        source = "(FROM (VALUES (1, 'b'), (2, 'c')) AS _(id, v))"
+        batch = Batch(
+            *("kept", "kept", "scd2", ("id",), source, COLUMNS[:2], 2, None, measure(session, "kept"), None),
+            *((), False, False, False, START + timedelta(days=9), {}),
+        )
+        with session.transaction():
+            written = keep_history(Scd2, session, batch)
+        assert session.rows(
+            "SELECT v, year(valid_from), year(valid_to), is_current FROM kept ORDER BY v"
+        ) == [
+            ("a", 2020, 2021, False),
+            ("b", 2021, None, True),
+            ("c", 2024, None, True),
+        ]
+        assert written.columns == session.columns("kept")
+        assert written.fingerprint == fingerprint(session, "kept", written.columns)

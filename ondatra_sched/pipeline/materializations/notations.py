@@ -6,7 +6,8 @@ Each template turns the text <v> into one spelling of its value, or into NULL if
 import re
 
 from ondatra_sched.sql.quoting import literal, literals
-from ondatra_sched.sql.types import FLOATS, MOMENTS, is_number
+from ondatra_sched.sql.types import FLOATS, INTEGERS, MOMENTS, is_number
+from ondatra_sched.warehouse.schema_evolution import TEXT_TYPES
 
 PLAIN = ""  # as DuckDB casts a value to text; the other notations are named by a decimal mark or an order
 
@@ -33,6 +34,8 @@ def notations_of(kind: str) -> list[str]:
 
 def spelled_value(text: str, kind: str, notation: str) -> str:
     """Return SQL for the value that a text spells, as text; NULL if it spells none."""
+    if kind in TEXT_TYPES:
+        return text
     ways = [_template(kind, one) for one in dict.fromkeys((notation, PLAIN))]
     return f"coalesce({', '.join(ways)})".replace("<v>", f"trim({text}, ' \t')")
 
@@ -59,7 +62,7 @@ def _template(kind: str, notation: str) -> str:
         return _number(kind, notation)
     if notation == PLAIN:
         kind = "TIMESTAMP" if kind in MOMENTS[:-1] else kind
-        return "<v>" if kind == "JSON" else f"TRY_CAST(<v> AS {kind})::VARCHAR"
+        return f"TRY_CAST(<v> AS {kind})::VARCHAR"
     years = ("y", "Y")  # %Y would also take two digits
     days = [mark.join(f"%{part}" for part in notation.replace("y", y)) for y in years for mark in "/-."]
     days += [*(f"%Y{mark}%m{mark}%d" for mark in "/-."), *_NAMED_DAYS]
@@ -75,6 +78,8 @@ def _number(kind: str, notation: str) -> str:
     plain = f"translate({signed}, {literal(mark + groupers)}, '.')"
     if kind in FLOATS:
         pattern, value = rf"{pattern}|[-+]?(?i:inf|infinity)", f"TRY_CAST({plain} AS DOUBLE)::VARCHAR"
+    elif kind in INTEGERS:
+        pattern, value = f"-?({whole})", plain
     else:
         value = rf"regexp_replace({plain}, '\.0*$|(\.\d*[1-9])0+$', '\1')"
     return f"CASE WHEN regexp_full_match(<v>, {literal(pattern)}) THEN {value} END"

@@ -7,7 +7,7 @@ from ondatra_sched.pipeline.materializations import notations
 from ondatra_sched.pipeline.materializations.aligned_batch import AlignedBatch
 from ondatra_sched.pipeline.materializations.notations import PLAIN
 from ondatra_sched.sql.quoting import identifier
-from ondatra_sched.sql.types import FLOATS, MOMENTS, is_decimal, is_number
+from ondatra_sched.sql.types import FLOATS, MOMENTS, is_decimal, is_number, wider_type
 from ondatra_sched.warehouse.schema_evolution import TEXT_TYPES
 from ondatra_sched.warehouse.session import Column
 
@@ -31,9 +31,10 @@ def find_respellings(aligned: AlignedBatch, columns: Sequence[Column]) -> Respel
     is_foreign = "types" not in batch.memory
     types, known = batch.memory.setdefault("types", {}), batch.memory.setdefault("notations", {})
     given = {name.lower(): kind for name, kind in batch.source_columns}
+    held = {name.lower(): kind for name, kind in (batch.held.columns if batch.held else ())}
     for column in columns:
         name, text = column.name.lower(), _as_text(column)
-        was, now = types.get(name, _held_type(aligned, name)), given[name]
+        was, now = types.get(name, held[name]), given[name]
         if was != now and not aligned.has_values(column):
             now = was  # a column of NULLs has only a guess for a type
         types[name] = now
@@ -42,6 +43,7 @@ def find_respellings(aligned: AlignedBatch, columns: Sequence[Column]) -> Respel
             was, now = reread.was, reread.now  # the query casts it to text
         kind = _compared_as(was, now, column.type)
         if kind and not (kind in TEXT_TYPES and name in known):
+            kind = wider_type(kind, *known.get(name, ())[:1]) or kind
             known[name] = [
                 kind,
                 _notation(aligned, column, kind, was, now, found) or _kept(known, name, kind),
@@ -60,11 +62,6 @@ def find_respellings(aligned: AlignedBatch, columns: Sequence[Column]) -> Respel
         if name in batch.lineage.doubtful:
             found.doubtful.append(column)
     return found
-
-
-def _held_type(aligned: AlignedBatch, name: str) -> str:
-    held = aligned.batch.held.columns if aligned.batch.held else ()
-    return next(column.type for column in held if column.name.lower() == name)
 
 
 def _as_text(column: Column) -> str:
@@ -96,9 +93,8 @@ def _notation(
         return PLAIN
     spelled, typed = (aligned.source, aligned.table)[:: 1 if now in TEXT_TYPES else -1]
     text, options = _as_text(column), notations.notations_of(kind)
-    sample = (
-        f"SELECT DISTINCT {text} AS v FROM {spelled} WHERE regexp_matches(v, '[0-9]') LIMIT {_SAMPLED_VALUES}"
-    )
+    texts = f"SELECT DISTINCT {text} AS v FROM {spelled}"
+    sample = f"FROM ({texts}) WHERE regexp_matches(v, '[0-9]') LIMIT {_SAMPLED_VALUES}"
     values, _ = aligned.session.scratch(
         f"SELECT DISTINCT {notations.spelled_value(text, kind, PLAIN)} FROM {typed}"
     )
