@@ -1,10 +1,11 @@
-"""Loads the same dicts into DuckDB with a Python source and with dlt."""
+"""Loads the same dicts into DuckDB with a Python source and with dlt, and times sources that wait."""
 
 import shutil
 import subprocess
+from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.bench import Timing, side_by_side, timed
+from benchmarks.bench import Bench, Figure, Timing, at_most, side_by_side, timed
 
 _PAGES = """
 def pages():
@@ -39,7 +40,7 @@ if ours != theirs or ours[0][0] != int(sys.argv[1]):
 def load_dicts(
     program: Path, dlt_python: Path, scratch: Path, rows: int = 1_000_000, repeats: int = 1
 ) -> tuple[Timing, Timing]:
-    """Ours, then dlt's, each from nothing. `dlt_python` has `dlt[duckdb,parquet]`."""
+    """Time our load, then dlt's, each from nothing. `dlt_python` has `dlt[duckdb,parquet]`."""
     pages = _PAGES.format(rows=rows)
 
     def load(folder: Path, file: str, code: str, *argv: object) -> Timing:
@@ -56,3 +57,14 @@ def load_dicts(
     databases = [scratch / name / "warehouse.duckdb" for name in ("ours", "dlt")]
     subprocess.run([dlt_python, "-c", _COMPARE, str(rows), *databases], check=True)
     return ours, theirs
+
+
+def waiting(bench: Bench) -> Iterator[Figure]:
+    project = bench.folder("waiting")
+    (project / "models").mkdir()
+    for number in range(10):
+        source = "import time\ndef fetch(state):\n    time.sleep(1)\n    yield {'at': time.time()}\n"
+        (project / "models" / f"source_{number}.py").write_text(source)
+    bench.ours(project)
+    (ours,) = side_by_side(3, lambda: bench.ours(project))
+    yield at_most("ten Python sources that each wait a second", ours, Timing(1, 0), "one wait", 2)

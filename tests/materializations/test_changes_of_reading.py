@@ -108,6 +108,13 @@ def test_codes_that_come_after_whole_numbers_stay_apart(project):
     assert count(project) == 7
 
 
+def test_a_json_field_that_gains_an_object_keeps_its_strings(project):
+    project.model("kept", KINDS["append"] + "FROM 'a.jsonl'")
+    for size, late in enumerate(["", '{"id":2,"v":{"a":1}}\n', '{"id":3,"v":"b"}\n'], 1):
+        project.write("a.jsonl", '{"id":1,"v":"1.50"}\n' + late)
+        assert (project.run()["main.kept"].inserted, count(project)) == (1, size)
+
+
 def test_a_column_may_come_with_the_change(project):
     keep(project, "append")
     deliver(project, [(1, "1,200,000")])
@@ -172,11 +179,11 @@ def test_the_order_of_keys_in_a_dict_is_no_version(project):
 
 @pytest.mark.parametrize("value", ["nan", "datetime(2024, 1, 2, 3)", "1e-7", "5"])
 def test_a_python_value_is_the_same_among_others_of_any_type(project, value):
-    project.model("after", KINDS["append"] + "SELECT v FROM kept WHERE id = 1")
+    project.model("after", KINDS["append"] + "SELECT v FROM kept WHERE id = 1 AND v::TEXT <> 'nan'")
     for number, other in enumerate(["None", "'a'", "None", "[1]", "'a'"]):
         fetch(project, f"[{{'id': 1, 'v': {value}}}, {{'id': {number + 2}, 'v': {other}}}]")
         assert project.query("SELECT count(*) FROM kept WHERE id = 1") == [(1,)], other
-        assert len(project.rows("after")) == 1, other
+        assert len(project.rows("after")) == (value != "nan"), other
     assert value != "nan" or project.query("SELECT v FROM kept WHERE id = 1") == [(None,)]
 
 

@@ -33,7 +33,7 @@ def find_respellings(aligned: AlignedBatch, columns: Sequence[Column]) -> Respel
     given = {name.lower(): kind for name, kind in batch.source_columns}
     held = {name.lower(): kind for name, kind in (batch.held.columns if batch.held else ())}
     for column in columns:
-        name, text = column.name.lower(), _as_text(column)
+        name = column.name.lower()
         was, now = types.get(name, held[name]), given[name]
         if was != now and not aligned.has_values(column):
             now = was  # a column of NULLs has only a guess for a type
@@ -41,6 +41,7 @@ def find_respellings(aligned: AlignedBatch, columns: Sequence[Column]) -> Respel
         reread = batch.lineage.reread.get(name)
         if reread and was == now and column.type in TEXT_TYPES:
             was, now = reread.was, reread.now  # the query casts it to text
+        text = _as_text(column, may_be_json="JSON" in (was, now, *known.get(name, ())))
         kind = _compared_as(was, now, column.type)
         if kind and not (kind in TEXT_TYPES and name in known):
             kind = wider_type(kind, *known.get(name, ())[:1]) or kind
@@ -64,9 +65,14 @@ def find_respellings(aligned: AlignedBatch, columns: Sequence[Column]) -> Respel
     return found
 
 
-def _as_text(column: Column) -> str:
+def _as_text(column: Column, may_be_json: bool = False) -> str:
+    """Return SQL for a column's text, with no quotes around a JSON string."""
     name = identifier(column.name)
-    return f"(json_normalize({name}) ->> '$')" if column.type == "JSON" else f"CAST({name} AS VARCHAR)"
+    if column.type == "JSON":
+        return f"(json_normalize({name}) ->> '$')"
+    if column.type == "VARCHAR" and may_be_json:
+        return f"CASE WHEN {name} LIKE '\"%' AND json_valid({name}) THEN {name} ->> '$' ELSE {name} END"
+    return f"CAST({name} AS VARCHAR)"
 
 
 def _compared_as(was: str, now: str, stored: str) -> str | None:
