@@ -195,9 +195,9 @@ def _as_view(workspace: Workspace, target: Target, query: str) -> str:
 
     texts = [query, *target.tables, *(body.query for bodies in definitions.values() for body in bodies)]
     mentioned = " ".join(texts).lower().replace('""', '"')
-    for key in workspace.catalog.entries:
-        schema, _, name = key.partition(".")
-        if name in mentioned:
+    for entry in workspace.catalog.entries.values():
+        schema, _, name = (syntax.unquoted(token.text) for token in syntax.code_tokens(entry.table)[-3:])
+        if name.lower() in mentioned:
             with suppress(QueryError):  # a view that cannot be bound cannot be read either
                 create(schema, name, f"FROM {identifier(workspace.catalog.database, schema, name)}")
     create(target.schema, _LIKENESS, query)

@@ -15,6 +15,7 @@ from ondatra_sched.project.layout import Layout
 from ondatra_sched.project.text import read_text
 from ondatra_sched.sql.quoting import literal
 from ondatra_sched.warehouse.definitions import Body, macro_bodies, view_body
+from ondatra_sched.warehouse.reserved import RESERVED
 from ondatra_sched.warehouse.session import QueryError, Session
 from ondatra_sched.warehouse.syntax import (
     Token,
@@ -34,6 +35,7 @@ _PIECE = re.compile(
 )
 _BARE_VALUE = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?|true|false", re.IGNORECASE | re.ASCII)
 _CREATE = re.compile(r"CREATE (OR REPLACE )?(TEMP |TEMPORARY )?(MACRO|FUNCTION|VIEW|TYPE) (IF NOT EXISTS )?")
+_DROP = re.compile(r"DROP (VIEW|MACRO|FUNCTION) (TABLE )?(IF EXISTS )?")
 # These change how a query is run, or how it is let in, but not its rows.
 _NO_INPUT = re.compile(
     r"(FORCE )?INSTALL |CREATE (OR REPLACE )?(\w+ )?SECRET |(ATTACH|DETACH) |CREATE SCHEMA "
@@ -48,11 +50,6 @@ _SETS_UP_REMOTE_ACCESS = re.compile(
 # DuckDB binds a view as it creates it, and would download an extension for these.
 _NEEDS_EXTENSION = re.compile(r"\bREAD_XLSX\b|\.(XLS[XM]?|ODS)['\"]|'(S3|HTTPS?)://")
 
-# A macro hides the built-in function from every statement, and ours call these to keep the tables right.
-RESERVED = {
-    *("abs", "concat", "count", "count_star", "first", "hash", "list", "max", "min", "repeat"),
-    *("row_number", "sign", "signbit", "sum", "unnest", "read_csv", "read_json", "read_parquet"),
-}
 TOO_EARLY = (
     "config/ is applied before the models run. For a value that comes from a model, "
     "write a macro: CREATE MACRO latest() AS (SELECT max(id) FROM raw.orders)."
@@ -150,6 +147,11 @@ def _apply(session: Session, statement: Statement, config: Config, for_models: b
         config.queries[query] = statement.where
         _create_mentioned(session, found, config)
     statement.run(session)
+    if dropped := _DROP.match(words):
+        kind = "view" if dropped[1] == "VIEW" else "table macro" if dropped[2] else "macro"
+        key = f"{kind} {unquoted(found[len(dropped[0].split())].text).lower()}"
+        config.definitions.pop(key, None)
+        config.statements.pop(key, None)
     config.has_remote_access |= bool(_SETS_UP_REMOTE_ACCESS.match(words))
     if words.startswith("SET VARIABLE ") or _NO_INPUT.match(words):
         return None
@@ -163,14 +165,21 @@ def _apply(session: Session, statement: Statement, config: Config, for_models: b
 
 def _query_in(sql: str, found: list[Token], words: str) -> str:
     """Returns the query whose result the statement keeps, in a variable, a setting or a table."""
+    marks: tuple[str, ...]
     if words.startswith("SET VARIABLE ") or (words.startswith("SET ") and " ( " in words):
         prefix, marks = "SELECT ", ("=", "TO")
     elif re.match(r"CREATE (OR REPLACE )?(TEMP |TEMPORARY )?TABLE (?!IF NOT EXISTS )", words):
-        prefix, marks = "", ("AS", "AS")
+        prefix, marks = "", ("AS",)
+    elif words.startswith("INSERT "):
+        prefix, marks = "", ("WITH", "SELECT", "FROM", "VALUES")
     else:
         return ""
-    starts = [found[index].end for index in outside_brackets(found) if found[index].word in marks]
-    return prefix + between(sql, starts[0], found[-1].end) if starts else ""
+    level = list(outside_brackets(found))
+    first = next((found[index] for index in level if found[index].word in marks), None)
+    tail = (found[i - 1].start for i in level if (found[i - 1].word, found[i].word) == ("ON", "CONFLICT"))
+    if not first:
+        return ""
+    return prefix + between(sql, first.start if "FROM" in marks else first.end, next(tail, found[-1].end))
 
 
 def _create_mentioned(session: Session, found: list[Token], config: Config) -> None:

@@ -93,7 +93,7 @@ def test_a_view_that_would_read_itself_fails_alone(project):
         ("CREATE MACRO m() AS TABLE FROM 'a.csv', z", "WITH z AS (SELECT 5 AS five) FROM m()"),
         ("CREATE MACRO m() AS (SELECT sum(x) FROM z)", "WITH z AS (FROM 'a.csv') SELECT y, m() AS s FROM z"),
         ("CREATE MACRO count_if(c) AS max(c::INT)", "SELECT y, count_if(x > 0) AS n FROM 'a.csv' GROUP BY y"),
-        ("CREATE MACRO avg(c) AS c + 1", "SELECT avg(x) AS n FROM 'a.csv'"),
+        ("CREATE MACRO product(c) AS c + 1", "SELECT product(x) AS n FROM 'a.csv'"),
         ("CREATE MACRO m() AS 1; CREATE MACRO IF NOT EXISTS m() AS 2", "SELECT x + m() AS v FROM 'a.csv'"),
     ],
 )
@@ -109,6 +109,14 @@ def test_views_and_macros_give_what_they_give_in_duckdb(project, config, query, 
         settle(project)
         assert built(project, "a") == plain(project, config, query)
         project.append("a.csv", row)
+
+
+def test_a_macro_that_is_dropped_again_is_an_edit(project):
+    project.model("a", "SELECT reverse('ab') AS v")
+    for tail, value in (("", "macro"), ("; DROP MACRO IF EXISTS reverse", "ba")):
+        project.write("config/a.sql", "CREATE MACRO reverse(x) AS 'macro'" + tail)
+        settle(project)
+        assert project.rows("a") == [(value,)]
 
 
 def test_an_edit_of_a_views_list_of_columns_is_seen(project):
@@ -202,6 +210,7 @@ def test_what_another_client_stores_is_an_input(project):
         "SET VARIABLE latest = (SELECT max(id) FROM raw.orders)",
         "CREATE VIEW seen AS FROM raw.orders; SET VARIABLE latest = (SELECT max(id) FROM seen)",
         "CREATE TEMP TABLE latest AS FROM raw.orders",
+        "CREATE TEMP TABLE t(id INT PRIMARY KEY); INSERT INTO t FROM raw.orders ON CONFLICT DO NOTHING",
         "CREATE TYPE ids AS ENUM (SELECT id::VARCHAR FROM raw.orders)",
     ],
 )

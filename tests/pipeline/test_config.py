@@ -1,9 +1,15 @@
 """config/, and the secrets in it."""
 
+import ast
+import re
+
+import duckdb
 import pytest
 
 from ondatra_sched import Project
 from ondatra_sched.errors import OndatraError
+from ondatra_sched.warehouse.reserved import RESERVED
+from tests.support import REPOSITORY
 
 
 def test_values_from_the_environment_stay_values(project):
@@ -65,3 +71,20 @@ def test_a_view_never_stores_a_secret(project):
     project.model("a", "-- @kind: view\nFROM hashed()")
     assert "Make it a `table` model" in project.run()["main.a"].reason
     assert b"pepper" not in (project.root / "warehouse.duckdb").read_bytes()
+
+
+def functions_that_we_call():
+    """Returns the names before a bracket in the strings of the code that writes SQL for the warehouse."""
+    package, names = REPOSITORY / "ondatra_sched", set()
+    for folder in ("warehouse", "pipeline", "sources"):
+        for path in (package / folder).rglob("*.py"):
+            if {"databases", "push"}.isdisjoint(path.relative_to(package).parts):
+                found = list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
+                docstrings = {node.value for node in found if isinstance(node, ast.Expr)}
+                texts = (str(n.value) for n in found if isinstance(n, ast.Constant) and n not in docstrings)
+                names.update(re.findall(r"(?<![\w.])(\w+)\(", " ".join(texts)))
+    return names & {name for (name,) in duckdb.sql("SELECT function_name FROM duckdb_functions()").fetchall()}
+
+
+def test_no_macro_may_hide_a_function_that_we_call():
+    assert functions_that_we_call() - RESERVED == set(), "add these to warehouse/reserved.py"

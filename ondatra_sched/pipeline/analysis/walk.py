@@ -287,7 +287,9 @@ class Walk:
         definitions = self._surroundings.definitions
         is_there = self._surroundings.resolve(path) or f"view {path[0].lower()}" in definitions
         if is_there and scope.within[-1] in definitions:
+            read = len(self.sites)
             self._table(path, None, Scope({}, within=scope.within, can_inline=False))
+            del self.sites[read:]  # its files give the query no rows
 
     def _table_function(self, ref: Tree, scope: Scope) -> None:
         call = ref["function"]
