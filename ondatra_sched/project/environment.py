@@ -68,9 +68,6 @@ class Environment:
         """Add a secret that was written out, and so has no name."""
         self.secrets.add("", secret)
 
-    def redact(self, text: str) -> str:
-        return self.secrets.redact(text)
-
 
 def parse_dotenv(text: str, *, strict: bool = True) -> dict[str, str]:
     r"""Return the variables of a `.env`. Its only escapes are \n, \" and \\, within double quotes."""
