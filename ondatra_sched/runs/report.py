@@ -73,6 +73,9 @@ class Observer:
     def started(self, name: str, reason: str) -> None:
         """Work on a model begins. Not called for a skip."""
 
+    def fetching(self, count: int) -> None:
+        """This many sources are fetched now, which may show that there is no work. Zero once they are in."""
+
     def finished(self, result: ModelResult) -> None:
         """Called once for each planned model."""
 

@@ -2,6 +2,7 @@
 
 from _thread import RLock
 
+from ondatra_sched import TYPE_CHECKING
 from ondatra_sched.project.layout import Layout
 from ondatra_sched.project.secrets import secrets_of
 from ondatra_sched.runs import report
@@ -11,6 +12,10 @@ from ondatra_sched.runs.outcome import OK, SCHEDULE, Outcome, Start
 from ondatra_sched.runs.report import ModelResult, Observer
 from ondatra_sched.runs.sink import Sink
 
+if TYPE_CHECKING:
+    from threading import Timer
+
+_SLOW_FETCH_SECONDS = 3.0
 _WIDEST_NAME = 40
 _MOST_UNFOLDED = 20  # models
 
@@ -33,6 +38,7 @@ class Transcript(Observer):
         self._folded: list[ModelResult] = []
         self._lock = RLock()  # sources print from several threads
         self._planned = self._width = 0
+        self._slow_fetch: Timer | None = None
 
     def open(self, start: Start) -> None:
         again = f", attempt {start.attempt}" if start.attempt > 1 else ""
@@ -49,6 +55,19 @@ class Transcript(Observer):
         self._release_held()  # or a run that hangs in its first model would leave no trace
         place = f"[{len(self.results) + 1}/{self._planned}] " if self._planned else ""
         self._sink.busy(printable(f"{place}{name}  {self._redact(reason)}".partition("\n")[0]))
+
+    def fetching(self, count: int) -> None:
+        """A quick look at the sources leaves an idle run one line in the log. A slow one may be a hang."""
+        from threading import Timer
+
+        self._show_skips()
+        self._sink.busy(f"fetching {counted(count, 'source')}" if count else "")
+        if count:
+            self._slow_fetch = Timer(_SLOW_FETCH_SECONDS, self._release_held)
+            self._slow_fetch.daemon = True
+            self._slow_fetch.start()
+        elif self._slow_fetch:
+            self._slow_fetch.cancel()
 
     def finished(self, result: ModelResult) -> None:
         self.results.append(result)

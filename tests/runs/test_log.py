@@ -2,7 +2,7 @@ import os
 
 from ondatra_sched.runs.logs import writer as log
 from ondatra_sched.runs.logs.reader import LogReader
-from tests.runs.ticks import open_gate, start, start_at_gate, tick
+from tests.runs.ticks import open_gate, start, start_at_gate, tick, until
 
 
 def write(project, numbers):
@@ -49,5 +49,8 @@ def test_logs_follows_a_tick(project):
 
 def test_a_run_is_in_the_log_before_its_first_model_ends(project):
     process = start_at_gate(project, "run")
-    logged = project.cli("logs").stdout
-    assert (open_gate(project, process), logged.endswith("manual run\n")) == ([0], True)
+    try:
+        until(lambda: LogReader(project.layout, "pipeline").tail(1))
+        assert project.cli("logs").stdout.endswith("manual run\n")
+    finally:
+        assert open_gate(project, process) == [0]
