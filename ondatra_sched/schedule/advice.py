@@ -64,7 +64,7 @@ def advice(layout: Layout, backend: Backend, added: Sequence[Entry]) -> list[str
 
 
 def _is_wsl() -> bool:
-    return "WSL_DISTRO_NAME" in os.environ or "microsoft" in platform.release().lower()
+    return bool(os.environ.get("WSL_DISTRO_NAME")) or "microsoft" in platform.release().lower()
 
 
 def _alerts_to_try(layout: Layout) -> list[str]:

@@ -7,19 +7,18 @@ import time
 from ondatra_sched import TYPE_CHECKING
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.layout import ID_FILE, Layout, find_layout
+from ondatra_sched.project.settings import PIPELINE
 from ondatra_sched.project.stamps import stamp
 from ondatra_sched.schedule import memory
-from ondatra_sched.schedule.argv import FORMAT, GUARD_OPTIONS, HANDOVER, WATCHER, firing_argv
+from ondatra_sched.schedule.argv import FORMAT, GUARD_OPTIONS, HANDOVER, WATCHER
 from ondatra_sched.schedule.memory import SETTLE_SECONDS, inode_of, sync_is_due
 from ondatra_sched.schedule.traits import NAMES, traits_of
 
 if TYPE_CHECKING:
     from ondatra_sched.schedule.guard import Guard
 
-__all__ = ["Firing", "firing_argv", "parse_firing", "repair_if_moved", "sync_is_due"]
-
 MAX_LOG_BYTES = 1024 * 1024
-_DETACHED = "ONDATRA_DETACHED"  # a variable, set for the process that does the work of a thin parent
+_ROLE = "ONDATRA_ROLE"  # a variable: "parent" for a process that only waits, "worker" for the one it starts
 
 
 def parse_firing(argv: "list[str]") -> "Firing | None":
@@ -61,12 +60,13 @@ class Firing:
         self.traits = traits_of(backend)
         self.job = job
         self.is_watcher = job == WATCHER
-        self.trigger, attempt = os.environ.pop(HANDOVER, "schedule 1").split()
+        self._handover = os.environ.pop(HANDOVER, "")
+        self.trigger, attempt = (self._handover or "schedule 1").split()
         self.attempt = int(attempt)
-        self._is_handed_over = (self.trigger, self.attempt) != ("schedule", 1)
-        self.is_second_look = self.is_watcher and self._is_handed_over
+        self.is_second_look = self.is_watcher and bool(self._handover)
         self._environment = os.environ.copy()  # a source may change it
-        self._is_detached = bool(os.environ.pop(_DETACHED, ""))
+        self._role = os.environ.pop(_ROLE, "")
+        self._is_exposed = False  # to being killed with its unit
         self.is_served = False  # by a run that began after its slot
         self.notes: list[str] = []
         self._project_id = project_id
@@ -79,25 +79,34 @@ class Firing:
         self._written = stamp(definition)  # taken now, since a repair writes it anew
 
     def detach(self) -> "int | None":
-        """Move the work to a session of its own, where the scheduler kills a job that is removed.
+        """Play this process's part, where the scheduler kills the process of a unit that is removed.
 
-        Returns the worker's exit code in the parent, and None in the process that is to do the work.
+        Returns the worker's exit code in a parent, and None in a process that is to go on.
         """
         if self.is_second_look:  # detached already; by now the watcher has gone, and the OS watches again
             time.sleep(SETTLE_SECONDS)
             return None
         if sys.platform == "win32" or not self.traits.kills_on_removal:
             return None
-        if self._is_detached:
+        if self._role == "worker":
             if os.getsid(0) != os.getpid():
                 os.setsid()
             return None
         self._rotate_log()
+        if not self._role and not self._handover and self.job == PIPELINE:
+            self._is_exposed = True  # it may well be idle, and then a second process is not worth its start
+            return None
         # A new program and not a fork, in which macOS's network libraries would be unsafe.
-        argv, environment = self._successor(self.trigger, self.attempt)
-        worker = os.posix_spawn(argv[0], argv, {**environment, _DETACHED: "1"})
+        argv, environment = self._successor(self._handover)
+        worker = os.posix_spawn(argv[0], argv, {**environment, _ROLE: "worker"})
         exit_code = os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])
         return exit_code if exit_code >= 0 else 128 - exit_code
+
+    def detach_for_work(self, handover: str = "") -> None:
+        """Start again as a parent and its worker, if the work that is due could be killed with the unit."""
+        if self._is_exposed:
+            argv, environment = self._successor(handover)
+            os.execve(argv[0], argv, {**environment, _ROLE: "parent"})
 
     def find_project(self) -> Layout:
         """Find the project. After a rename in the same parent, repair the units and add to `notes`."""
@@ -106,6 +115,7 @@ class Firing:
         elif inode_of(self._root) == self._inode and self._has_no_other_id():  # inodes are used again
             self.layout = Layout(self._root)
         else:
+            self.detach_for_work()
             from ondatra_sched.schedule.moving import find_again, try_to_follow
 
             self.layout = find_again(self._root, self._project_id, self._inode)
@@ -116,11 +126,14 @@ class Firing:
 
     def sync_is_due(self) -> bool:
         """Return whether to sync. Every tick asks, since a watcher misses a save made while it was off."""
-        return not self.traits.is_remote and (self.is_watcher or sync_is_due(self.layout))
+        is_due = not self.traits.is_remote and (self.is_watcher or sync_is_due(self.layout))
+        if is_due:
+            self.detach_for_work()
+        return is_due
 
     def take_trigger(self) -> str:
         """Return the trigger: manual after `schedule run`, queued for a slot that was held back."""
-        if self._is_handed_over:
+        if self._handover:
             return self.trigger
         if self._take_request():
             self.trigger = "manual"
@@ -132,7 +145,7 @@ class Firing:
 
     def is_extra(self) -> bool:
         """Return whether this firing is no slot of the schedule. Ask after `take_trigger`."""
-        if not self._guard or self._is_handed_over:
+        if not self._guard or self._handover:
             return False
         from ondatra_sched.schedule.guard import EARLY_SECONDS
 
@@ -153,14 +166,16 @@ class Firing:
             is_owed = time.time() // 60 != self._started // 60 and self._is_owed_a_slot()
         except (OndatraError, OSError):  # the run is over, and the next slot will come
             is_owed = False
-        return self._take_request() or is_owed
+        if is_owed := self._take_request() or is_owed:
+            self.detach_for_work("queued 1")
+        return is_owed
 
     def start_afresh(self, trigger: str, attempt: int) -> None:
         """Replace this process, stuck work and all. On Windows this returns, and the caller must exit."""
         if not self.traits.can_exec:
-            self._spawn_successor(trigger, attempt)  # it waits in the queue until this one is gone
+            self._spawn_successor(f"{trigger} {attempt}")  # it waits in the queue until this one is gone
         else:
-            os.execve(sys.executable, *self._successor(trigger, attempt))
+            os.execve(sys.executable, *self._successor(f"{trigger} {attempt}"))
 
     def finish(self) -> None:
         self.traits.after_tick(self.layout, self.job)
@@ -168,16 +183,16 @@ class Firing:
     def look_again_later(self) -> None:
         """Start a second look at the file, since the OS misses a save made as the watcher exits."""
         if not self.is_second_look:
-            self._spawn_successor("queued", 1)
+            self._spawn_successor("queued 1")
 
-    def _successor(self, trigger: str, attempt: int) -> "tuple[list[str], dict[str, str]]":
+    def _successor(self, handover: str) -> "tuple[list[str], dict[str, str]]":
         """Return the argv and the environment of the process that takes over."""
-        return [sys.executable, *sys.orig_argv[1:]], {**self._environment, HANDOVER: f"{trigger} {attempt}"}
+        return [sys.executable, *sys.orig_argv[1:]], {**self._environment, HANDOVER: handover}
 
-    def _spawn_successor(self, trigger: str, attempt: int) -> None:
+    def _spawn_successor(self, handover: str) -> None:
         from ondatra_sched.schedule.programs import spawn
 
-        spawn(*self._successor(trigger, attempt), os.path.expanduser("~"))
+        spawn(*self._successor(handover), os.path.expanduser("~"))
 
     def _is_owed_a_slot(self) -> bool:
         """Return whether a slot came in mid-run for which the scheduler may not fire again."""
@@ -203,7 +218,15 @@ class Firing:
         cron, since, zone = (self._guard_options.get(option, "") for option in GUARD_OPTIONS)
         start = float(since) if since else self._written[1] / 1e9 if self._written else 0.0
         self._guard = Guard(self.layout, self.job, cron, start, zone)
-        self.notes += self._guard.load(refresh_units=not self.traits.is_remote)
+        self.notes += self._guard.load(self._follow_zone)
+
+    def _follow_zone(self) -> "list[str]":
+        if self.traits.is_remote:
+            return []
+        self.detach_for_work()
+        from ondatra_sched.schedule.moving import follow_zone
+
+        return follow_zone(self.layout)
 
     def _has_no_other_id(self) -> bool:
         try:

@@ -6,10 +6,14 @@ firing that comes late, as after sleep, still counts.
 
 import time
 
+from ondatra_sched import TYPE_CHECKING
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.layout import Layout
 from ondatra_sched.project.stamps import stamp
 from ondatra_sched.schedule import memory
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 EARLY_SECONDS = 20  # a scheduler's clock may be a little ahead of ours
 _KEPT_SECONDS = 7 * 86400  # after this, the slots are computed again, by any new rules of the zone
@@ -26,8 +30,8 @@ class Guard:
         self._key = repr((cron, since, zone, stamp(memory.LOCALTIME), time.timezone, time.tzname))
         self._slots: tuple[int, ...] = ()
 
-    def load(self, refresh_units: bool) -> "list[str]":
-        """Find the slots to come. Whenever they are computed, the units are checked too. Return notes."""
+    def load(self, check_units: "Callable[[], list[str]]") -> "list[str]":
+        """Find the slots to come. Before computing them, call `check_units`, and return its notes."""
         now = time.time()
         kept = memory.recall(self._layout, memory.SLOTS + self._job)
         match kept:
@@ -36,8 +40,11 @@ class Guard:
             ):
                 self._slots = slots
                 return []
+        try:
+            key, notes = self._key, check_units()
+        except OndatraError as error:  # with no key, the next firing tries again
+            key, notes = "", [f"the schedule was not checked against the machine's time zone: {error}"]
         from ondatra_sched.cron.parse import parse_cron
-        from ondatra_sched.schedule.moving import follow_zone
         from ondatra_sched.schedule.slots import slots_ahead
         from ondatra_sched.schedule.zones import named_zone, system_zone
 
@@ -50,11 +57,6 @@ class Guard:
                     served += moved
                     self._keep(memory.FIRED, served)
         self._slots = slots_ahead(cron, zone, served, now, now + _KEPT_SECONDS)
-        key = self._key
-        try:
-            notes = follow_zone(self._layout) if refresh_units else []
-        except OndatraError as error:
-            key, notes = "", [f"the schedule was not checked against the machine's time zone: {error}"]
         self._keep(memory.SLOTS, (key, now, zone.offset(now), self._slots))
         return notes
 

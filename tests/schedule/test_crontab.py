@@ -97,3 +97,16 @@ def test_a_crontab_program_is_no_scheduler_without_its_daemon(crontab, shop, ins
     else:
         assert "no scheduler on this machine" in crontab.schedule(shop, "@daily", code=1).stderr
         assert not (shop.root / ".ondatra").exists()
+
+
+def test_cron_is_found_where_proc_hides_other_users_processes(crontab):
+    probe = """
+import os
+from ondatra_sched.schedule.crontab.daemon import is_cron_running
+os.setgroups([]); os.setgid(65534); os.setuid(65534)
+print(os.path.exists("/proc/1"), is_cron_running())
+"""
+    assert crontab.call("mount", "-t", "proc", "-o", "hidepid=2", "proc", "/proc").returncode == 0
+    assert crontab.call(sys.executable, "-c", probe).stdout == "False True\n"
+    crontab.call("sh", "-c", 'kill "$(cat /run/crond.pid)"; echo 99999 >/run/crond.pid')
+    assert crontab.call(sys.executable, "-c", probe).stdout == "False False\n"

@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from ondatra_sched.cron.zone import Zone
-from ondatra_sched.schedule import memory, moving, zones
+from ondatra_sched.schedule import memory, zones
 from ondatra_sched.schedule.backends import Backends
 from ondatra_sched.schedule.guard import EARLY_SECONDS, Guard
 from ondatra_sched.schedule.traits import NAMES
@@ -84,7 +84,6 @@ class World:
         patch.setattr(memory, "keep", lambda _, name, value: kept.__setitem__(name, value))
         patch.setattr(memory, "recall", lambda _, name: kept.get(name))
         patch.setattr(zones, "system_zone", lambda: Zone(self.machine, ZoneInfo(self.machine)))
-        patch.setattr(moving, "follow_zone", self.follow_zone)
         self.install()
 
     def driver(self):
@@ -98,7 +97,7 @@ class World:
         self.guard = self.driver().timing(self.unit).guard
         self.firings = firings_of(self.backend, self.content, self.machine)
 
-    def follow_zone(self, _):
+    def follow_zone(self):
         if self.unit.zone != self.machine and self.driver().why_outdated(self.unit):
             self.install()
         return []
@@ -113,7 +112,7 @@ class World:
         if self.guard:
             cron, since, *zone = self.guard
             guard = Guard(None, "pipeline", cron, float(since), "".join(zone))
-            guard.load(refresh_units=True)
+            guard.load(self.follow_zone)
             if not guard.take_slot(EARLY_SECONDS):
                 return
         self.runs.append(self.now)

@@ -122,3 +122,11 @@ def test_a_cron_that_was_edited_away_is_a_problem_and_no_error(shop, schtasks):
 def test_the_table_of_jobs_outlasts_a_mistake_in_one(shop):
     shop.write("ondatra.toml", "[jobs.half]\n")
     assert [(row["job"], row["status"]) for row in job_states(shop.layout)] == [("pipeline", "active")]
+
+
+def test_install_says_that_wsl_stops_and_that_alerts_can_be_tried(shop):
+    assert "WSL" not in shop.cli("schedule", "@daily", env={"WSL_DISTRO_NAME": ""}).stderr
+    shop.write("ondatra.toml", '[alerts]\ncommand = ["true"]\n')
+    notes = shop.cli("schedule", "@daily", env={"WSL_DISTRO_NAME": "Debian"}).stderr
+    assert "instanceIdleTimeout=-1" in notes
+    assert "ondatrasql alerts test" in notes

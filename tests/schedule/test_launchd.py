@@ -5,7 +5,9 @@ import os
 import plistlib
 import time
 
-from tests.schedule.machines import FAR, FAR_MONTH, ended_runs
+import pytest
+
+from tests.schedule.machines import FAR, FAR_MONTH, ended_runs, wait_until
 from tests.support import Folder
 
 
@@ -86,3 +88,24 @@ def test_the_watcher_names_the_file_and_a_protected_folder_is_warned_of(launchd)
     shop.write("ondatra.toml", f'[jobs.report]\ncron = "{FAR}"\nsql = "SELECT 1"\n')
     fire(launchd, watcher["Label"])
     assert plist_path(launchd, f"{found['unit']}.report").exists()
+
+
+def test_work_is_done_by_a_new_program_in_its_own_session_and_an_idle_tick_starts_none(launchd, shop):
+    label = launchd.install(shop)["unit"]
+    agent = plistlib.loads(plist_path(launchd, label).read_bytes())
+    assert agent["ProcessType"] == "Interactive"
+
+    def pythons_started():
+        done = launchd.call(*agent["ProgramArguments"], env={"PYTHONPROFILEIMPORTTIME": "1"})
+        assert done.returncode == 0, done.stderr
+        return done.stderr.count(" ondatra_sched.schedule.firing\n")
+
+    assert pythons_started() > 1
+    wait_until(lambda: pythons_started() == 1)
+    assert ended_runs(shop)[-1].idle
+
+
+@pytest.mark.parametrize(("host", "is_warned"), [("nas.lan", True), ("localhost:5432", False)])
+def test_the_install_speaks_of_the_local_network(launchd, shop, host, is_warned):
+    shop.write("ondatra.toml", f'[connections.app]\nurl = "postgresql://me@{host}/shop"\n')
+    assert any("Local Network" in note for note in launchd.install(shop)["notes"]) == is_warned

@@ -1,5 +1,10 @@
 """Against a stand-in for schtasks that speaks German."""
 
+import sys
+
+import pytest
+
+from ondatra_sched.schedule.install import dry_run
 from tests.schedule.machines import FAR
 
 
@@ -39,3 +44,14 @@ def test_a_job_may_be_renamed_in_case_alone(schtasks, shop):
         shop.write("ondatra.toml", f'[jobs.{name}]\ncron = "{FAR}"\nsql = "SELECT 1"\n')
         schtasks.schedule(shop, "sync", "--backend", "schtasks")
     assert [one["job"] for one in schtasks.json(None, "list")] == ["report"]
+
+
+@pytest.mark.parametrize("is_uv", [True, False])
+def test_an_environment_of_uv_is_started_by_the_real_pythonw(shop, tmp_path, monkeypatch, is_uv):
+    base = tmp_path / "base python"
+    base.mkdir()
+    (base / "pythonw.exe").touch()
+    (tmp_path / "pyvenv.cfg").write_text(f"home = {base}\n" + "uv = 0.9.0\n" * is_uv)
+    monkeypatch.setattr(sys, "prefix", str(tmp_path))
+    content = dry_run(shop.layout, "@daily", "schtasks")["files"][0]["content"]
+    assert (f'<Command>"{base / "pythonw.exe"}"' in content, "CREATE_NO_WINDOW" in content) == (is_uv, is_uv)
