@@ -183,10 +183,13 @@ def _query_in(sql: str, found: list[Token], words: str) -> str:
 
 
 def _create_mentioned(session: Session, found: list[Token], config: Config) -> None:
-    if _names(found) & {key.rpartition(" ")[2] for key in config.waiting}:
-        for key in config.statements:
-            with suppress(QueryError):  # the statement that needs it will say what is missing
-                config.create(session, [key])
+    names, keys = _names(found), []
+    for key, statement in reversed(config.statements.items()):
+        if key in config.waiting and key.rpartition(" ")[2] in names:
+            names |= _names(code_tokens(statement.sql))
+            keys.append(key)
+    with suppress(QueryError):  # the statement that needs them will say what is missing
+        config.create(session, keys)
 
 
 def _define(

@@ -10,9 +10,10 @@ from ondatra_sched.pipeline.analysis.functions import CONNECTION, Functions
 from ondatra_sched.pipeline.analysis.order import Order, is_sorted
 from ondatra_sched.pipeline.analysis.query_info import FileRead, QueryInfo
 from ondatra_sched.pipeline.analysis.result_order import result_order
+from ondatra_sched.pipeline.analysis.scope import Inlining, Scope, Site
 from ondatra_sched.pipeline.analysis.splicing import place_of, spliced
 from ondatra_sched.pipeline.analysis.surroundings import Surroundings
-from ondatra_sched.pipeline.analysis.walk import Inlining, Scope, Site, Walk
+from ondatra_sched.pipeline.analysis.walk import Walk
 from ondatra_sched.sql.quoting import identifier
 from ondatra_sched.sql.trees import Tree, nodes
 from ondatra_sched.warehouse import syntax

@@ -9,8 +9,8 @@ from itertools import groupby
 
 from ondatra_sched.pipeline.analysis.analyser import Analyser, code_of, without_qualifiers
 from ondatra_sched.pipeline.analysis.arguments import bound
+from ondatra_sched.pipeline.analysis.scope import Site
 from ondatra_sched.pipeline.analysis.splicing import place_of, spliced, without_filename
-from ondatra_sched.pipeline.analysis.walk import Site
 from ondatra_sched.sources.scan import Scan
 from ondatra_sched.sql.quoting import literal
 from ondatra_sched.sql.trees import Tree

@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 from ondatra_sched.digest import digest
 from ondatra_sched.pipeline.analysis import clock, traits
@@ -11,6 +11,7 @@ from ondatra_sched.pipeline.analysis import functions as known
 from ondatra_sched.pipeline.analysis.arguments import arguments_of, option_of, texts_of
 from ondatra_sched.pipeline.analysis.functions import AGGREGATE, CONNECTION, EXPANDING, OPAQUE, URL, Functions
 from ondatra_sched.pipeline.analysis.query_info import QueryInfo
+from ondatra_sched.pipeline.analysis.scope import Inlining, Scope, Site
 from ondatra_sched.pipeline.analysis.surroundings import Surroundings
 from ondatra_sched.sources.scan import ROW_READERS, Scan
 from ondatra_sched.sql.trees import Tree
@@ -26,36 +27,6 @@ _TEMPORARY: tuple[list[str], ...] = (
     ["temp"],
     ["temp", "main"],
 )  # the qualifiers that find a temporary object
-
-
-class Scope(NamedTuple):
-    """What names mean at one point of a query."""
-
-    bare: dict[str, list[str]]  # collects the tables that the nearest view names without a schema
-    schema: str = ""  # of the stored view that is being bound, in which DuckDB looks first
-    ctes: frozenset[str] = frozenset()
-    callers_ctes: frozenset[str] = frozenset()  # those of `ctes` that a macro sees because it is pasted in
-    within: tuple[str, ...] = ()  # the macros and views being followed
-    arguments: Mapping[str, Tree] = {}
-    can_inline: bool = True  # each of `within` can be written out in its caller
-
-
-class Site(NamedTuple):
-    """A read of files, or of a connection's table, in the query or in a definition that it uses."""
-
-    scan: Scan
-    ref: Tree | None  # None where no other relation can be put in its place
-    alias: str
-    scope: Scope
-
-
-class Inlining(NamedTuple):
-    """A view or table macro of the query's own FROM clauses under which there is a site to replace."""
-
-    ref: Tree
-    body: Body
-    arguments: Mapping[str, Tree]
-    hidden: Mapping[str, list[str]]  # names in a view that would mean something else in the query
 
 
 class Walk:
@@ -90,7 +61,7 @@ class Walk:
             scope = self._query(node, scope)
             if "cte_name" in node:  # the first branch of a recursive CTE cannot see the CTE
                 self.visit(node["left"], scope)
-                node, scope = node | {"left": None}, _with_cte(scope, node["cte_name"])
+                node, scope = node | {"left": None}, scope.with_cte(node["cte_name"])
         elif "class" in node:
             if coarse := clock.coarse_time(node, self._is_macro):
                 self.info.clocks.append(syntax.expression_sql(self._session, coarse))
@@ -115,7 +86,7 @@ class Walk:
             raise SqlSyntaxError("this is not one SELECT: it writes to a table.", 1)
         for entry in node["cte_map"]["map"]:
             self.visit(entry["value"], scope)
-            scope = _with_cte(scope, entry["key"])
+            scope = scope.with_cte(entry["key"])
         return scope
 
     def _expression(self, node: Tree, scope: Scope) -> None:
@@ -254,7 +225,7 @@ class Walk:
         elif reader := known.reader_for(dotted):
             is_glob = re.search(r"[*?[]", dotted)
             alias = dotted if is_glob else os.path.basename(dotted).lstrip(".").split(".")[0]
-            return self._read(reader, [dotted], (), ref, alias, scope)
+            return self._read(Scan(reader, (dotted,)), ref, alias, scope)
         elif URL.match(dotted):
             return self._always("reads a URL")
         self.info.tables += [] if path in self.info.tables else [path]
@@ -308,9 +279,9 @@ class Walk:
         if name in known.READERS:
             options = [option_of(self._session, a, scope.arguments) for a in call["arguments"][1:]]
             options += [("format", "'newline_delimited'")] if name.startswith("read_ndjson") else []
-            is_numbered = ref.get("with_ordinality") == "WITH_ORDINALITY"
+            scan = Scan(known.READERS[name], tuple(texts), tuple(options))
             return self._read(
-                known.READERS[name], texts, tuple(options), None if is_numbered else ref, name, scope
+                scan, None if ref.get("with_ordinality") == "WITH_ORDINALITY" else ref, name, scope
             )
         inside = scope._replace(within=(*scope.within, name), callers_ctes=scope.ctes, can_inline=False)
         for text in texts:
@@ -322,23 +293,15 @@ class Walk:
                 self._table([text] if known.reader_for(text) or not parts else parts, None, inside)
         return None
 
-    def _read(
-        self,
-        reader: str,
-        paths: list[str],
-        options: tuple[tuple[str, str], ...],
-        ref: Tree | None,
-        alias: str,
-        scope: Scope,
-    ) -> None:
-        paths = [re.sub("^file://(localhost)?", "", path) for path in paths]
-        ref = ref if reader in ROW_READERS else None
+    def _read(self, scan: Scan, ref: Tree | None, alias: str, scope: Scope) -> None:
+        paths = [re.sub("^file://(localhost)?", "", path) for path in scan.patterns]
+        ref = ref if scan.function in ROW_READERS else None
         schemes = [url and url[1] for url in map(URL.match, paths)]
         if not any(schemes):
             paths = [found for path in paths for found in self._surroundings.locate(path)]
         elif not (ref and scope.can_inline and set(schemes) <= set(self._surroundings.schemes)):
             return self._always("reads a URL")
-        return self._add_site(Scan(reader, tuple(paths), options), ref, alias, scope)
+        return self._add_site(scan._replace(patterns=tuple(paths)), ref, alias, scope)
 
     def _add_site(self, scan: Scan, ref: Tree | None, alias: str, scope: Scope) -> None:
         self.sites.append(site := Site(scan, ref if scope.can_inline else None, alias, scope))
@@ -350,8 +313,3 @@ class Walk:
 
     def _always(self, why: str) -> None:
         self.info.always = self.info.always or why
-
-
-def _with_cte(scope: Scope, name: str) -> Scope:
-    own = {name.lower()}
-    return scope._replace(ctes=scope.ctes | own, callers_ctes=scope.callers_ctes - own)

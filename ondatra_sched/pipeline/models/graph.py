@@ -111,6 +111,8 @@ class Graph:
         if declared := list(filter(self._key_of, declared)):
             tables = [*model.info.tables, *declared]
             model.info = replace(model.info, tables=tables, opaque="@reads", row_wise=False)
+        if not model.is_python and self.read_paths(model):
+            model.always = model.always or f"@reads {self.read_paths(model)[0]}, which is not a table"
         model.tables = list(dict.fromkeys(filter(None, map(self._key_of, model.info.tables))))
         if model.kind == "view" and model.key in model.tables:
             model.tables.remove(model.key)
