@@ -1,6 +1,7 @@
 """Finds the endpoint, region and keys for S3 where the AWS tools keep them."""
 
 import os
+import re
 
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.environment import Environment
@@ -32,6 +33,12 @@ def s3_settings(environment: Environment) -> dict[str, str]:
         )
     for secret in keys.values():
         environment.hide(secret)
+    # obstore's client panics on a value that does not fit in a header.
+    for name, value in {**settings, **keys}.items():
+        if value and not re.fullmatch(r"[!-~]+", value):
+            raise OndatraError(
+                f"The {name} for S3 has a space or a character that is not ASCII.", "Check its line in .env."
+            )
     # Away from EC2 the instance's address never answers, so it is asked only on request.
     has_role = any(map(os.environ.get, _ROLE_VARIABLES)) or get("AWS_EC2_METADATA_DISABLED") == "false"
     settings["skip_signature"] = "false" if keys["access_key_id"] or has_role else "true"

@@ -12,6 +12,7 @@ from ondatra_sched.project.environment import Environment
 
 if TYPE_CHECKING:
     from obstore import ObjectMeta
+    from obstore.store import ClientConfig
 
 _KEYS_HINT = (
     "Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY in .env, and what they may do. "
@@ -67,12 +68,7 @@ class Bucket:
             self._store = S3Store(
                 name,
                 config=settings,
-                client_options={
-                    "allow_http": self.endpoint.startswith("http://"),
-                    "connect_timeout": "10s",
-                    "read_timeout": "60s",
-                    "timeout": "1d",  # of a whole transfer; the default is 30 seconds
-                },
+                client_options=_client_options(self.endpoint, environment),
                 retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=30)},
             )
 
@@ -131,6 +127,25 @@ class Bucket:
             raise OndatraError(message, _PLACE_HINT) from None
 
 
+def _client_options(endpoint: str, environment: Environment) -> "ClientConfig":
+    """Return the timeouts, and the proxy and certificates, which obstore would not see in `.env`."""
+    get, is_plain = environment.get, endpoint.startswith("http://")
+    # `timeout` is for a whole transfer, and 30 seconds by default.
+    options: ClientConfig = {
+        "allow_http": is_plain,
+        "connect_timeout": "10s",
+        "read_timeout": "60s",
+        "timeout": "1d",
+    }
+    name = "http_proxy" if is_plain else "https_proxy"
+    if proxy := get(name) or get(name.upper()):
+        options |= {"proxy_url": proxy, "proxy_excludes": get("no_proxy") or get("NO_PROXY") or ""}
+    if bundle := get("AWS_CA_BUNDLE") or get("SSL_CERT_FILE"):
+        with open(bundle, "rb") as file:
+            options["root_certificate"] = file.read()
+    return options
+
+
 def _object(meta: "ObjectMeta") -> S3Object:
     return S3Object(meta["path"], meta["size"], meta["e_tag"] or "")
 
@@ -140,6 +155,8 @@ def _reason(text: str) -> str:
     if status := re.search(r"status code: (\d{3} [A-Za-z ]*)", text):
         code = re.search(r"<Code>(\w+)</Code>", text)
         return f"the server answered {status[1].strip()}" + (f" ({code[1]})" if code else "")
+    if "InvalidCertificate" in text:
+        return "the server's certificate is not trusted"
     causes = re.findall(r'(?:message|error): "([^"\n]+)"', text)
     first = re.sub(r"^Generic \w+ error: |Error performing .* - ", "", text.partition("\n")[0])
     return ": ".join([first, *causes[-1:]])[:300].rstrip(".")

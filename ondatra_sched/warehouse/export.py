@@ -6,7 +6,8 @@ from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.atomic import Replacing
 from ondatra_sched.project.export_formats import format_of as format_of
 from ondatra_sched.sql.quoting import identifier, literal
-from ondatra_sched.warehouse.fingerprint import FLOATS, is_plain
+from ondatra_sched.sql.types import FLOATS
+from ondatra_sched.warehouse.fingerprint import is_plain
 from ondatra_sched.warehouse.session import Column, Session
 
 _COPY_OPTIONS = {

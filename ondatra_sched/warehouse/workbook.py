@@ -11,7 +11,7 @@ from xlsxwriter.exceptions import FileCreateError
 
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.sql.quoting import identifier
-from ondatra_sched.warehouse.fingerprint import FLOATS
+from ondatra_sched.sql.types import FLOATS
 from ondatra_sched.warehouse.result_format import is_number
 from ondatra_sched.warehouse.script import stream
 from ondatra_sched.warehouse.session import Column, Row, Session

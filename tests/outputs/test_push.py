@@ -146,6 +146,23 @@ def test_columns_are_added_and_widened_under_views_and_indexes(project, app):
     app.execute("DROP INDEX by_price" + " ON t" * (app.kind == "mysql"))
 
 
+def test_a_number_is_exact_after_each_change_of_its_type(project, postgres):
+    steps = [
+        ("true", "boolean", "true"),
+        ("2", "integer", "2"),
+        ("0.25", "numeric", "0.25"),
+        ("0.5::DOUBLE", "double precision", "0.5"),
+        ("3", "double precision", "3"),
+        ("9007199254740993", "bigint", "9007199254740993"),
+        ("1.5::DECIMAL(38,10)", "numeric", "1.5000000000"),
+        (f"{10**35}::HUGEINT", "numeric", str(10**35)),
+        ("DATE '2024-01-01'", "text", "2024-01-01"),
+    ]
+    for value, *held in steps:
+        push(project, KEYLESS, f"SELECT {value} AS v")
+        assert postgres.execute("SELECT pg_typeof(v)::text, v::text FROM t") == [tuple(held)]
+
+
 def test_a_view_that_postgres_must_make_again_keeps_its_rights(project, postgres):
     push(project, KEYED, "SELECT 1 AS id")
     postgres.execute(
@@ -193,7 +210,7 @@ def test_a_table_that_it_did_not_create_is_written_only_once_adopted(project, ap
     )
     assert "--adopt main.t" in refusal(project, KEYED, values((1, "a"), (2, "b")))
     assert app.rows() == [(1, "theirs", 5), (9, "theirs", 5)]
-    project.run(adopt=("t",))
+    assert project.cli("run", "--adopt", "main.t").returncode == 0
     assert app.rows() == [(1, "a", 5), (2, "b", 0)]
     push(project, KEYED, values((1, "c")))
     assert app.rows() == [(1, "c", 5)]

@@ -28,6 +28,8 @@ class Handler(BaseHTTPRequestHandler):
         is_same = etag and self.headers["If-None-Match"] == etag["ETag"]
         return self.answer(304, b"", etag) if is_same else self.answer(200, page, etag)
 
+    do_HEAD = do_GET
+
     def answer(self, status, body=b"", headers=()):
         self.server.statuses.append(status)
         self.send_response(status)
@@ -35,7 +37,8 @@ class Handler(BaseHTTPRequestHandler):
             if value is not None:
                 self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(body)
+        if self.command == "GET":
+            self.wfile.write(body)
 
     def log_message(self, *_):
         pass

@@ -2,6 +2,8 @@
 
 import json
 import shlex
+import ssl
+import subprocess
 import sys
 
 import pytest
@@ -13,6 +15,7 @@ from ondatra_sched.project.environment import Environment
 from ondatra_sched.runs.snapshot import idle_report
 from tests.remote.conftest import NO_EXTENSIONS
 from tests.remote.s3_server import KEY, SECRET
+from tests.servers import program
 from tests.support import Folder
 
 
@@ -133,19 +136,61 @@ def test_verify_compares_with_the_bucket(project, bucket):
     assert project.rows("a") == [(2,)]
 
 
-def test_a_body_that_is_cut_short_is_an_error(project, site):
-    """A stand-in for the server, since the real one cannot be made to do it."""
-    headers = {"Content-Length": 100, "ETag": '"1"', "Last-Modified": "Mon, 01 Jan 2024 00:00:00 GMT"}
-    site.RequestHandlerClass = type(
-        "S3", (site.RequestHandlerClass,), {"do_HEAD": lambda self: self.do_GET()}
-    )
-    site.pages["/lake/a.csv"] = lambda asked: asked.answer(200, b"v\n1\n" * (asked.command == "GET"), headers)
-    project.write(
-        ".env", f"AWS_ENDPOINT_URL={site.url}\nAWS_ACCESS_KEY_ID={KEY}\nAWS_SECRET_ACCESS_KEY={SECRET}\n"
-    )
+def stand_in(project, site, endpoint, length=4, variables=""):
+    """Serves s3://lake/a.csv from the web server, for what the real server cannot be made to do."""
+    headers = {"Content-Length": length, "ETag": '"1"', "Last-Modified": "Mon, 01 Jan 2024 00:00:00 GMT"}
+    for path in ("/lake/a.csv", f"{endpoint}/lake/a.csv"):
+        site.pages[path] = lambda asked: asked.answer(200, b"v\n1\n", headers)
+    keys = f"AWS_ACCESS_KEY_ID={KEY}\nAWS_SECRET_ACCESS_KEY={SECRET}\n"
+    project.write(".env", f"AWS_ENDPOINT_URL={endpoint}\n{keys}{variables}")
     project.model("a", "FROM 's3://lake/a.csv'")
+
+
+def test_a_body_that_is_cut_short_is_an_error(project, site):
+    stand_in(project, site, site.url, length=100)
     assert "Cannot read s3://lake/a.csv" in project.run()["main.a"].reason
     assert not list((project.root / ".ondatra/remote").rglob("*.csv"))
+
+
+def test_a_proxy_in_dotenv_is_used(project, site, bucket, monkeypatch):
+    for name in ("no_proxy", "NO_PROXY", "http_proxy"):
+        monkeypatch.delenv(name, raising=False)
+    stand_in(project, site, bucket.endpoint, variables=f"http_proxy={site.url}")
+    project.run()
+    assert project.rows("a") == [(1,)]
+
+
+def test_a_certificate_is_checked_against_those_in_dotenv(project, site, monkeypatch):
+    for name in ("SSL_CERT_FILE", "AWS_CA_BUNDLE"):
+        monkeypatch.delenv(name, raising=False)
+    certificate, key = project.root / "server.pem", project.root / "server.key"
+    names = [
+        "-subj",
+        "/CN=test",
+        "-addext",
+        "subjectAltName=IP:127.0.0.1",
+        "-addext",
+        "basicConstraints=CA:FALSE",
+    ]
+    command = [program("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes", *names]
+    subprocess.run([*command, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    site.get_request = lambda: (tls.wrap_socket(site.socket.accept()[0], server_side=True), ("127.0.0.1", 0))
+    address = site.url.replace("http:", "https:")
+    project.model("web", f"FROM '{address}/lake/a.csv'")
+    stand_in(project, site, address)
+    assert [("ertificate" in result.reason) for result in project.run().values()] == [True, True]
+    stand_in(project, site, address, variables=f"SSL_CERT_FILE={certificate}")
+    project.run()
+    assert project.rows("a") == project.rows("web") == [(1,)]
+
+
+@pytest.mark.parametrize("line", ["AWS_REGION=eu west", 'AWS_SESSION_TOKEN="a\\nb"', "AWS_PROFILE=none"])
+def test_a_wrong_setting_is_a_plain_error(project, bucket, line):
+    project.write(".env", bucket.dotenv + line)
+    project.model("a", f"FROM '{bucket.url}/*.csv'")
+    assert "Check " in project.run()["main.a"].reason
 
 
 def test_wrong_keys_are_explained_and_not_shown(project, bucket):

@@ -35,7 +35,8 @@ def look(url: str, mirror: Mirror, environment: Environment, download: bool) -> 
             if response.status not in (200, 203):
                 raise _failure(url, f"the server answered {response.status}, and not with the whole file")
             content = _download(url, response, draft)
-            mirror.keep(url, f"{content} {_trusted_etag(response.headers)}", "" if content == held else draft)
+            is_same = content == mirror.tag(url).partition(" ")[0]
+            mirror.keep(url, f"{content} {_trusted_etag(response.headers)}", "" if is_same else draft)
     except HTTPError as error:
         error.close()
         if error.code != 304 or not etag:

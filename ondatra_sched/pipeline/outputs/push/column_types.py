@@ -3,6 +3,7 @@
 import re
 
 from ondatra_sched.sql.quoting import identifier, literal
+from ondatra_sched.sql.types import MOST_DIGITS, is_decimal, is_number, wider_type
 from ondatra_sched.warehouse.session import Column
 
 TEXT = "VARCHAR"
@@ -18,40 +19,31 @@ _PORTABLE = {
     **{name: name for name in ("BOOLEAN", "BLOB", "DATE", "TIME", ZONED, "INTERVAL", "UUID", "JSON")},
 }
 _NESTED = re.compile(r"(STRUCT|MAP|UNION|TUPLE)\(.*|.*\]|VARIANT", re.DOTALL)
-_INTEGER_DIGITS = {"BOOLEAN": 1, "SMALLINT": 5, "INTEGER": 10, "BIGINT": 19}
 _MOMENTS = ("DATE", "TIMESTAMP_S", "TIMESTAMP", ZONED)
-_MOST_DIGITS = 38
+_SHORT = re.compile(r"DECIMAL\((1[0-5]|\d),\d+\)")  # a DOUBLE holds each of its values
 
 
 def portable(model_type: str) -> str:
     """Return the type, among the few that databases share, that holds every value of a model's column."""
     if _NESTED.fullmatch(model_type):
         return "JSON"
-    return model_type if decimal_size(model_type) else _PORTABLE.get(model_type, TEXT)
-
-
-def decimal_size(type_name: str) -> tuple[int, int] | None:
-    """Return the digits before and after the point, if the type is a DECIMAL."""
-    found = re.fullmatch(r"DECIMAL\((\d+), ?(\d+)\)", type_name)
-    return (int(found[1]) - int(found[2]), int(found[2])) if found else None
+    return model_type if is_decimal(model_type) else _PORTABLE.get(model_type, TEXT)
 
 
 def widened(held: str, wanted: str) -> str:
     """Return the type that a column of type `held` must have to take values of type `wanted`."""
     if held == wanted:
         return held
-    if held in _INTEGER_DIGITS and wanted in _INTEGER_DIGITS:
-        return max(held, wanted, key=_INTEGER_DIGITS.__getitem__)
-    old, new = _exact_size(held), _exact_size(wanted)
-    if old and new:
-        whole, scale = max(old[0], new[0]), max(old[1], new[1])
-        return f"DECIMAL({whole + scale},{scale})" if whole + scale <= _MOST_DIGITS else wanted
-    # Neither a float nor an exact number holds the other, and the old rows are about to be replaced.
-    if (old or held in ("FLOAT", "DOUBLE")) and (new or wanted == "DOUBLE") and wanted != "BOOLEAN":
-        return wanted
     if held in _MOMENTS and wanted in _MOMENTS:
         return "TIMESTAMP" if wanted == "DATE" else wanted
-    return TEXT
+    numbers = [name for name in (held, wanted) if name != "BOOLEAN"]
+    if not all(map(is_number, numbers)):
+        return TEXT
+    wider = wider_type(*numbers) or TEXT
+    # Where no type holds both, the old rows are about to be replaced anyway.
+    if wider == "DOUBLE" and wanted not in ("DOUBLE", "BOOLEAN", "INTEGER") and not _SHORT.fullmatch(wanted):
+        return wanted
+    return wanted if wanted.startswith(f"DECIMAL({MOST_DIGITS},") and is_decimal(wider) else wider
 
 
 def converted(column: Column, to: str) -> str:
@@ -61,13 +53,12 @@ def converted(column: Column, to: str) -> str:
         return f"CAST(to_json({value}) AS {to})"
     if column.type == ZONED and to == "TIMESTAMP":
         return in_utc(value)
-    is_decimal = bool(decimal_size(column.type))
     # Through its text, a number becomes the nearest DOUBLE, and the FLOAT 0.1 does not gain digits.
     source = f"CAST({value} AS VARCHAR)" if to == "DOUBLE" and column.type != to else value
     cast = value if column.type == to != TEXT else f"CAST({source} AS {to})"
     if column.type == "TIMESTAMP_NS" and to == "TIMESTAMP":
         return refusing(cast, f"{value} <> CAST({cast} AS TIMESTAMP_NS)", column.name, "nanoseconds")
-    if is_decimal and to == "DOUBLE":
+    if is_decimal(column.type) and to == "DOUBLE":
         is_rounded = f"TRY_CAST(CAST({cast} AS VARCHAR) AS {column.type}) IS DISTINCT FROM {value}"
         return refusing(cast, is_rounded, column.name, "more than 15 digits")
     return cast
@@ -82,7 +73,3 @@ def refusing(value: str, condition: str, name: str, what: str) -> str:
     """Return SQL for `value` that raises where `condition` says that the target cannot hold it."""
     message = f"{name} has a value with {what}, which the target cannot hold. Cast or round it in the model."
     return f"CASE WHEN {condition} THEN error({literal(message)}) ELSE {value} END"
-
-
-def _exact_size(type_name: str) -> tuple[int, int] | None:
-    return (_INTEGER_DIGITS[type_name], 0) if type_name in _INTEGER_DIGITS else decimal_size(type_name)

@@ -4,10 +4,9 @@ import json
 import os
 from collections.abc import Sequence
 
-from ondatra_sched.errors import OndatraError
 from ondatra_sched.pipeline.outputs.push.column_types import TEXT
 from ondatra_sched.pipeline.outputs.push.target import Rows, Target
-from ondatra_sched.sql.quoting import identifier, identifiers, literal
+from ondatra_sched.sql.quoting import identifier, literal
 from ondatra_sched.warehouse.changes import Change, difference, net
 from ondatra_sched.warehouse.fingerprint import row_hash
 from ondatra_sched.warehouse.session import Column, QueryError, Session
@@ -47,26 +46,6 @@ def compare(target: Target, rows: Rows) -> Change | None:
 def write_change(target: Target, change: Change, rows: Rows, key: Sequence[str]) -> bool:
     """Write a change that leads to `rows`. Return False if the target did not hold what it starts from."""
     return _write_by_key(target, change, key) if key else _write_by_row(target, change, rows)
-
-
-def require_unique(session: Session, rows: Rows, key: Sequence[str], change: Change | None = None) -> None:
-    """Raise unless the key is unique and never NULL, among all the rows or those that a change added."""
-    if not key or (change and not change.inserted):
-        return
-    keys = f"({_keys(rows.query, rows.columns, key)})"
-    if change:
-        added = _keys(change.rows(1), rows.columns, key)
-        same = " AND ".join(f"k.{name} IS NOT DISTINCT FROM a.{name}" for name in map(identifier, key))
-        keys += f" AS k SEMI JOIN ({added}) AS a ON {same}"
-    has_null = " OR ".join(f"{identifier(name)} IS NULL" for name in key)
-    if faults := session.value(
-        f"SELECT count(*) FROM (SELECT 1 FROM {keys} GROUP BY {identifiers(key)} "
-        f"HAVING count(*) > 1 OR {has_null})"
-    ):
-        raise OndatraError(
-            f"its unique_key ({', '.join(key)}) is repeated or NULL for {faults:,} of its values.",
-            "Mend the rows, or take out @unique_key to push with no key.",
-        )
 
 
 def _keys(query: str, columns: Sequence[Column], key: Sequence[str]) -> str:

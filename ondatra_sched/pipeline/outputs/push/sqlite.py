@@ -10,9 +10,10 @@ from typing import Self
 from ondatra_sched.connections.sqlite import SQLiteFile
 from ondatra_sched.digest import digest
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.pipeline.outputs.push.column_types import TEXT, ZONED, decimal_size, refusing
+from ondatra_sched.pipeline.outputs.push.column_types import TEXT, ZONED, refusing
 from ondatra_sched.pipeline.outputs.push.target import BATCH_ROWS, STAGE, HeldTable, Rows, Target
 from ondatra_sched.sql.quoting import identifier, identifiers, literal
+from ondatra_sched.sql.types import is_decimal
 from ondatra_sched.warehouse.script import stream
 from ondatra_sched.warehouse.session import Column, Row, Session
 
@@ -61,8 +62,8 @@ class SQLiteTarget(Target):
             yield target
 
     def stored_type(self, portable_type: str) -> str:
-        if size := decimal_size(portable_type):
-            return "DOUBLE" if size[1] else "BIGINT"
+        if is_decimal(portable_type):
+            return "BIGINT" if portable_type.endswith(",0)") else "DOUBLE"
         return _STORED.get(portable_type, portable_type)
 
     def declared_type(self, stored_type: str) -> str:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.pipeline.outputs.push.column_types import converted, portable, widened
-from ondatra_sched.pipeline.outputs.push.rows import compare, require_unique, write_change
+from ondatra_sched.pipeline.outputs.push.rows import compare, write_change
 from ondatra_sched.pipeline.outputs.push.target import HeldTable, Record, Rows, Target
 from ondatra_sched.sql.quoting import identifier
 from ondatra_sched.warehouse.changes import Change, net
@@ -27,7 +27,6 @@ def push_table(target: Target, model: ModelTable, last: Record | None, *, distru
     if not held:
         columns = [Column(name, target.stored_type(portable(kind))) for name, kind in model.columns]
         rows = _as_stored(target, model, columns, f"FROM {model.relation}")
-        require_unique(target.session, rows, new.key)
         target.save(new._replace(version=""))  # where CREATE commits by itself, a kill must not disown it
         target.create(rows, new.key)
         target.mark()
@@ -83,10 +82,8 @@ def _write_rows(
         # Netted again, since values that differ in the model may be stored alike.
         added, removed = (_as_stored(target, model, columns, known.rows(sign)).query for sign in (1, -1))
         change = net(session, columns, [added], [removed])
-        require_unique(session, rows, key, change)
         if write_change(target, change, rows, key if by_key else ()):
             return
-    require_unique(session, rows, key)
     if (found := compare(target, rows)) and write_change(target, found, rows, key if by_key else ()):
         return
     target.delete("1 = 1")
