@@ -57,7 +57,8 @@ class RemoteSource(FileSource):
         return super().__new__(cls)
 
     def __init__(self, scan: Scan, context: Context, need: Need) -> None:
-        self.fetch = self._fetch = _fetch_for(scan, context)
+        self._fetch = _fetch_for(scan, context)
+        self.fetch = None if context.is_dry else self._fetch
         self._version = mirroring.version_of(self._fetch.found)
         super().__init__(scan, context, need)
         self.size = sum(listed.size for listed in self._fetch.found)
