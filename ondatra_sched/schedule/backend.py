@@ -59,7 +59,7 @@ class Backend(ABC):
         for path in (unit.root, *unit.program):
             if stray := _UNWRITABLE.search(path):
                 raise unwritable(path, f"U+{ord(stray[0]):04X}", self.name)
-        unit = unit._replace(zone=self.zone.name, year=self.year)
+        unit = unit._replace(zone=(self.traits.is_remote and unit.zone) or self.zone.name, year=self.year)
         unit = unit._replace(clock=self.digest(unit))
         record = write_record(unit, self.checked_text(self.files(unit, "")))
         return Entry(self.name, unit, self.files(unit, record), active=not unit.suspended)
@@ -116,7 +116,9 @@ class Backend(ABC):
         # An exact file needs the guard too if it would be wrong once the machine is in another zone.
         may_go_wrong = clock is self.zone and zone is not clock and not is_same_everywhere(cron)
         guard = (unit.cron, str(unit.since), *([] if zone is self.zone else [zone.name]))
-        return Timing(fired, clock, is_exact, guard if may_go_wrong or not is_exact else ())
+        if is_exact:
+            guard = (*guard, "yes") if may_go_wrong else ()
+        return Timing(fired, clock, is_exact, guard)
 
     def clock_for(self, cron: Cron, zone: Zone) -> Zone:
         """Return the zone in which the scheduler is to read the times of a cron that is meant for `zone`."""

@@ -75,7 +75,7 @@ def _follow(installed: Installed, backend: Backend, entry: Entry) -> Entry:
     if keeps_program and is_here and not installed.is_outdated(entry):
         return entry
     if entry.backend != backend.name:
-        unit = unit._replace(since=int(backend.now))
+        unit = unit._replace(since=int(backend.now), zone="")
     program = unit.program if keeps_program else backend.program()
     moved = backend.render(unit._replace(root=installed.layout.root, inode=installed.inode, program=program))
     return moved._replace(active=entry.active) if entry.backend == backend.name else moved

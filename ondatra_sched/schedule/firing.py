@@ -150,7 +150,9 @@ class Firing:
         from ondatra_sched.schedule.guard import EARLY_SECONDS
 
         is_manual = self.trigger == "manual"  # it serves a slot that has passed, and is never dropped
-        return not self._guard.take_slot(0 if is_manual else EARLY_SECONDS) and not is_manual
+        is_slot = self._guard.take_slot(0 if is_manual else EARLY_SECONDS)
+        is_exact = "--exact" in self._guard_options and self._guard.is_in_its_zone
+        return not (is_slot or is_manual or is_exact)
 
     def begin(self) -> None:
         """Note that the run starts now, after any wait for its turn, and so serves every trigger so far."""
@@ -215,7 +217,7 @@ class Firing:
     def _load_guard(self) -> None:
         from ondatra_sched.schedule.guard import Guard
 
-        cron, since, zone = (self._guard_options.get(option, "") for option in GUARD_OPTIONS)
+        cron, since, zone, _ = (self._guard_options.get(option, "") for option in GUARD_OPTIONS)
         start = float(since) if since else self._written[1] / 1e9 if self._written else 0.0
         self._guard = Guard(self.layout, self.job, cron, start, zone)
         self.notes += self._guard.load(self._follow_zone)

@@ -29,35 +29,38 @@ class Guard:
         self._zone = zone
         self._key = repr((cron, since, zone, stamp(memory.LOCALTIME), time.timezone, time.tzname))
         self._slots: tuple[int, ...] = ()
+        self.is_in_its_zone = False  # the cron has the same slots on the machine's clock
 
     def load(self, check_units: "Callable[[], list[str]]") -> "list[str]":
         """Find the slots to come. Before computing them, call `check_units`, and return its notes."""
         now = time.time()
         kept = memory.recall(self._layout, memory.SLOTS + self._job)
         match kept:
-            case (self._key, float(made), _, tuple(slots)) if (
+            case (self._key, float(made), _, bool(is_same), tuple(slots)) if (
                 slots and made <= now < made + _KEPT_SECONDS and slots[-1] > now + EARLY_SECONDS
             ):
-                self._slots = slots
+                self._slots, self.is_in_its_zone = slots, is_same
                 return []
         try:
             key, notes = self._key, check_units()
         except OndatraError as error:  # with no key, the next firing tries again
             key, notes = "", [f"the schedule was not checked against the machine's time zone: {error}"]
         from ondatra_sched.cron.parse import parse_cron
+        from ondatra_sched.cron.superset import is_same_on
         from ondatra_sched.schedule.slots import slots_ahead
         from ondatra_sched.schedule.zones import named_zone, system_zone
 
         cron, zone = parse_cron(self._cron), named_zone(self._zone) if self._zone else system_zone()
         served = self._served()
         match kept:
-            case (_, float(made), int(offset), _) if cron.is_fixed_time and not self._zone:
+            case (_, float(made), int(offset), _, _) if cron.is_fixed_time and not self._zone:
                 # The schedule moves with the machine, so what was served is a time of day.
                 if (moved := offset - zone.offset(made)) and served > self._since:
                     served += moved
                     self._keep(memory.FIRED, served)
+        self.is_in_its_zone = is_same_on(cron, zone, system_zone(), zone.moment(now).year)
         self._slots = slots_ahead(cron, zone, served, now, now + _KEPT_SECONDS)
-        self._keep(memory.SLOTS, (key, now, zone.offset(now), self._slots))
+        self._keep(memory.SLOTS, (key, now, zone.offset(now), self.is_in_its_zone, self._slots))
         return notes
 
     def take_slot(self, early: float = 0) -> bool:
@@ -76,7 +79,7 @@ class Guard:
         known = (at for at in (fired, self._since) if isinstance(at, float) and at < limit)
         return max(known, default=now - 60)
 
-    def _keep(self, name: str, value: "float | tuple[str, float, int, tuple[int, ...]]") -> None:
+    def _keep(self, name: str, value: "float | tuple[str, float, int, bool, tuple[int, ...]]") -> None:
         try:  # noqa: SIM105 (contextlib is too slow to import here)
             memory.keep(self._layout, name + self._job, value)
         except OSError:

@@ -96,7 +96,8 @@ class Installed:
         unit = Unit(
             self.project_id, job, self.layout.root, self.inode, backend.program(), cron, suspended, since
         )
-        return unit._replace(timezone=timezone, pinned=pinned)
+        zone = old.unit.zone if old and old.backend == backend.name else ""  # a remote scheduler keeps it
+        return unit._replace(zone=zone, timezone=timezone, pinned=pinned)
 
     def unit_like(self, old: Unit, backend: Backend, *, suspended: bool) -> Unit:
         """Return a unit for this folder, with the cron and the zone of `old`."""

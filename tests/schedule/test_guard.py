@@ -110,10 +110,10 @@ class World:
     def fire(self):
         self.fired += 1
         if self.guard:
-            cron, since, *zone = self.guard
-            guard = Guard(None, "pipeline", cron, float(since), "".join(zone))
+            cron, since, zone, exact = (*self.guard, "", "")[:4]
+            guard = Guard(None, "pipeline", cron, float(since), zone)
             guard.load(self.follow_zone)
-            if not guard.take_slot(EARLY_SECONDS):
+            if not guard.take_slot(EARLY_SECONDS) and not (exact and guard.is_in_its_zone):
                 return
         self.runs.append(self.now)
 

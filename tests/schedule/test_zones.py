@@ -2,6 +2,7 @@
 
 import os
 import plistlib
+import re
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
@@ -13,6 +14,7 @@ from ondatra_sched.schedule import memory, zones
 from ondatra_sched.schedule.firing import parse_firing
 from ondatra_sched.schedule.install import install
 from ondatra_sched.schedule.status import status
+from ondatra_sched.schedule.unit import NAME_PATTERN, read_record, write_record
 from tests.schedule.machines import FAR, FAR_MONTH, ended_runs
 
 MONTH_END = f"0 18 L {FAR_MONTH} *"
@@ -91,11 +93,12 @@ def test_a_tick_writes_the_unit_anew_for_a_machine_that_has_moved(launchd, shop,
     move("Asia/Tokyo")
     found = install(shop.layout, FAR, check_job, "launchd", timezone="Asia/Tokyo")
     label = found["unit"]
-    assert (found["guard"], fire()) == (False, ([], True))
+    assert (found["guard"], fire()) == (False, ([], False))  # as when it is started by hand
 
     move("Asia/Dubai")
     assert "it was Asia/Tokyo at install, and is now Asia/Dubai" in status(shop.layout)["problems"][0]
-    assert "written anew" in fire()[0][0]
+    (note,), is_dropped = fire()
+    assert ("written anew" in note, is_dropped) == (True, True)
     after = status(shop.layout)
     assert (after["healthy"], after["guard"], after["next_run"]) == (True, True, found["next_run"])
 
@@ -105,3 +108,14 @@ def test_a_zone_that_does_not_exist_is_refused(shop, zone):
     done = shop.cli("schedule", "@daily", "--timezone", zone)
     assert (done.returncode, "is no time zone" in done.stderr) == (2, True)
     assert not os.path.exists(shop.root / ".ondatra")
+
+
+def test_a_record_of_the_first_release_reads_unedited_and_is_written_alike():
+    record = (
+        '{"project_id":"3f2a91b4","job":"pipeline","root":"/srv/shop","inode":7,"program":["/bin/true"],"'
+        'cron":"@daily","suspended":false,"since":0,"zone":"UTC","year":2027,"clock":0,"format":1,"check"'
+        ":1207680218}"
+    )
+    unit, edited = read_record(re.fullmatch(NAME_PATTERN, "3f2a91b4"), record, "the rest")
+    assert (unit.cron, unit.timezone, edited) == ("@daily", "", False)
+    assert write_record(unit, "the rest") == record
