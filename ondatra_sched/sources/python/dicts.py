@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from hashlib import blake2b
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 from ondatra_sched.digest import digest
@@ -49,10 +49,13 @@ class DictFiles:
         if not rows:
             return
         parts = [b'{"n":%d' % len(rows)]
-        for name in dict.fromkeys(chain.from_iterable(rows)):
+        # Finding the keys in their order is slow, and only new columns need it.
+        keys = set().union(*rows)
+        names = self._columns if keys <= self._columns.keys() else dict.fromkeys(chain.from_iterable(rows))
+        for name in filter(keys.__contains__, names):
             number, profile = self._columns.get(name) or self._new_column(name)
             try:
-                values, nans = profile.encode([row.get(name) for row in rows])
+                values, nans = profile.encode(list(map(dict.get, rows, repeat(name))))
                 parts.append(f'"c{number}":{values},"nan{number}":{nans}'.encode())
             except (UnfitValue, ValueError) as error:  # such as half a surrogate pair
                 raise self._unfit(name, error) from None
