@@ -1,17 +1,18 @@
 """The ways in which a target's rows reach its materialization."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ondatra_sched.pipeline.incremental import engine
-from ondatra_sched.pipeline.lineage import column_lineage
-from ondatra_sched.pipeline.materializations.batch import Lineage
 from ondatra_sched.pipeline.materializations.write import Feed
 from ondatra_sched.pipeline.plan import Plan
 from ondatra_sched.pipeline.workspace import Workspace
 from ondatra_sched.sources.source import Rows
 from ondatra_sched.warehouse.session import Column
 from ondatra_sched.warehouse.write_result import WriteResult, create_table
+
+if TYPE_CHECKING:
+    from ondatra_sched.pipeline.materializations.batch import Lineage
 
 
 class PlanFeed(Feed):
@@ -55,7 +56,9 @@ class SourceFeed(PlanFeed):
     def rows(self) -> Rows:
         return self.plan.inputs.feeder.rows()
 
-    def lineage(self, columns: Sequence[Column], memory: dict[str, Any]) -> Lineage:
+    def lineage(self, columns: Sequence[Column], memory: dict[str, Any]) -> "Lineage":
+        from ondatra_sched.pipeline.column_lineage import column_lineage
+
         return column_lineage(self.workspace, self.plan.target.model, columns, memory)
 
     def create(self, table: str) -> WriteResult:

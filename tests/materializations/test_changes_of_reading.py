@@ -115,6 +115,15 @@ def test_a_json_field_that_gains_an_object_keeps_its_strings(project):
         assert (project.run()["main.kept"].inserted, count(project)) == (1, size)
 
 
+@pytest.mark.parametrize("above", [KINDS["merge"] + "SELECT *", "SELECT id, v::VARCHAR AS v"])
+def test_a_column_that_stays_text_further_up_is_recognised_too(project, above):
+    project.model("above", f"{above} FROM 'a.csv'")
+    project.model("kept", KINDS["append"] + "FROM above")
+    for size, late in ((1, []), (2, [(2, "n/a")]), (2, []), (2, [(2, "n/a")])):
+        result = deliver(project, [(1, "1,200,000"), *late])
+        assert (result.action, count(project)) in [("incremental", size), ("rebuild", size)], result.reason
+
+
 def test_a_column_may_come_with_the_change(project):
     keep(project, "append")
     deliver(project, [(1, "1,200,000")])

@@ -53,7 +53,7 @@ def find_respellings(aligned: AlignedBatch, columns: Sequence[Column]) -> Respel
             found.held[column] = found.new[column] = notations.under_either_convention(text, reread.now)
         elif name in known or (is_foreign and column.type in TEXT_TYPES):
             as_kind, notation = known.get(name, ("VARCHAR", PLAIN))
-            of_held, of_new = (PLAIN, notation) if given[name] in TEXT_TYPES else (notation, PLAIN)
+            of_held, of_new = (PLAIN, notation) if now in TEXT_TYPES else (notation, PLAIN)
             found.held[column] = notations.identity(text, as_kind, of_held)
             found.new[column] = notations.identity(text, as_kind, of_new)
         elif column.type == "JSON" and not aligned.key:
@@ -97,7 +97,7 @@ def _notation(
     """Return the notation in which most of the text spells values that the other side has."""
     if not ((is_number(kind) or kind in MOMENTS) and {was, now} & set(TEXT_TYPES)):
         return PLAIN
-    spelled, typed = (aligned.source, aligned.table)[:: 1 if now in TEXT_TYPES else -1]
+    spelled, typed = (aligned.source, aligned.table) if now in TEXT_TYPES else (aligned.table, aligned.source)
     text, options = _as_text(column), notations.notations_of(kind)
     texts = f"SELECT DISTINCT {text} AS v FROM {spelled}"
     sample = f"FROM ({texts}) WHERE regexp_matches(v, '[0-9]') LIMIT {_SAMPLED_VALUES}"
@@ -113,6 +113,6 @@ def _notation(
     }
     best = max(options, key=scores.__getitem__)
     _, read, with_digits = scores[best]
-    if with_digits and not read:
+    if kind in MOMENTS and with_digits and not (read or aligned.batch.is_stream):
         found.doubtful.append(column)  # a notation that is not known here, such as a `dateformat`
     return best

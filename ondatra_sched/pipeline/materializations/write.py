@@ -3,15 +3,17 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ondatra_sched.pipeline.materializations.batch import Lineage
 from ondatra_sched.pipeline.state.store import State
 from ondatra_sched.pipeline.targets import Target
 from ondatra_sched.sources.source import Rows
 from ondatra_sched.warehouse.catalog import Catalog
 from ondatra_sched.warehouse.session import Column, Session
 from ondatra_sched.warehouse.write_result import WriteResult
+
+if TYPE_CHECKING:
+    from ondatra_sched.pipeline.materializations.batch import Lineage
 
 
 class Feed:
@@ -31,7 +33,7 @@ class Feed:
     def rows(self) -> Rows:
         raise NotImplementedError
 
-    def lineage(self, columns: Sequence[Column], memory: dict[str, Any]) -> Lineage:
+    def lineage(self, columns: Sequence[Column], memory: dict[str, Any]) -> "Lineage":
         """Describe how these columns came about. `memory` is stored with the rows, for the next call."""
         raise NotImplementedError
 
