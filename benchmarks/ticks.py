@@ -22,6 +22,11 @@ def idle(bench: Bench) -> Iterator[Figure]:
         target=f"{figure.target}, {IDLE_MEGABYTES} MB", met=figure.met and ours.megabytes < IDLE_MEGABYTES
     )
 
+    ours, python = side_by_side(
+        41, lambda: bench.ours(project.root, "run", "--json"), lambda: bench.snippet("pass")
+    )
+    yield at_most("idle `run --json`, 50 models", ours, python, "python -c pass", 4)
+
     project = settled(Small(bench, 500, files=50))
     ours, python = side_by_side(21, project.run, lambda: bench.snippet("pass"))
     yield at_most("idle tick, 500 models over 5,000 files", ours, python, "python -c pass", 10)

@@ -7,7 +7,7 @@ import sys
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.layout import find_layout
 from ondatra_sched.project.settings import PIPELINE
-from ondatra_sched.runs.console import print_error
+from ondatra_sched.runs.console import StdoutKeptClear, print_error, print_json
 from ondatra_sched.schedule.firing import Firing, parse_firing
 
 _CTRL_C = 130
@@ -39,6 +39,8 @@ def _dispatch(argv: "list[str]") -> int:
     match argv:
         case ["run"]:
             return _run(PIPELINE)
+        case ["run", "--json"]:
+            return _run_as_json()
         case ["run", "--job", job]:
             return _run(job)
     if firing := parse_firing(argv):
@@ -55,6 +57,20 @@ def _run(job: str) -> int:
     return Runner(find_layout(), job, screen_sink(), exit_now=os._exit).run().exit_code
 
 
+def _run_as_json() -> int:
+    from ondatra_sched.runner import Runner
+    from ondatra_sched.runs.sink import PlainSink
+
+    try:
+        with StdoutKeptClear():
+            outcome = Runner(find_layout(), PIPELINE, PlainSink(report=False), exit_now=os._exit).run()
+    except (OndatraError, OSError) as error:
+        print_json({"status": "failed", "models": [], "error": str(error)})
+        raise
+    print_json(outcome.as_json())
+    return outcome.exit_code
+
+
 def _serve(firing: Firing) -> int:
     exit_code = firing.detach()
     if exit_code is not None:
@@ -62,7 +78,9 @@ def _serve(firing: Firing) -> int:
     from ondatra_sched.runs.sink import PlainSink
     from ondatra_sched.tick import Tick
 
-    return Tick(firing, PlainSink(with_times=not firing.traits.dates_output), os._exit).serve()
+    exit_code = Tick(firing, PlainSink(with_times=not firing.traits.dates_output), os._exit).serve()
+    firing.finish()
+    return exit_code
 
 
 def _prepare_streams() -> None:

@@ -9,7 +9,7 @@ from ondatra_sched import TYPE_CHECKING
 from ondatra_sched.errors import WRONG_USAGE, OndatraError
 from ondatra_sched.project.layout import Layout
 from ondatra_sched.project.secrets import secrets_of
-from ondatra_sched.project.settings import PIPELINE, Settings, load_settings
+from ondatra_sched.project.settings import PIPELINE, Settings, load_settings, script_in_root
 from ondatra_sched.project.settings_cache import idle_settings
 from ondatra_sched.runs.history.recording import Recording
 from ondatra_sched.runs.history.writer import HistoryWriter
@@ -22,26 +22,20 @@ from ondatra_sched.runs.transcript import Transcript
 from ondatra_sched.schedule.firing import repair_if_moved
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable
 
     from ondatra_sched.pipeline.request import Request
 
 
-def request_for(
-    job: str, select: "Sequence[str]", full: bool, reset: "Sequence[str]", dry_run: bool
-) -> "Request | None":
+def checked_request(job: str, request: "Request") -> "Request | None":
     """Return None for a plain run, which alone may take the idle path."""
-    if job != PIPELINE and (select or full or reset):
+    if job != PIPELINE and (not request.is_whole or request.full or request.reset or request.adopt):
         raise OndatraError(
             f"Job {job!r} has no models to select, rebuild or reset.",
             "Leave out --job, or the rest.",
             WRONG_USAGE,
         )
-    if not (select or full or reset or dry_run):
-        return None
-    from ondatra_sched.pipeline.request import Request
-
-    return Request(tuple(select), full, tuple(reset), dry_run)
+    return request if any(vars(request).values()) else None
 
 
 class Runner:
@@ -84,7 +78,7 @@ class Runner:
         return load_settings(self.layout, self.job if self.by_os else None)
 
     def new_start(self) -> Start:
-        return Start(self.job, MANUAL, by_os=False, whole=not (self.request and self.request.select))
+        return Start(self.job, MANUAL, by_os=False, whole=not self.request or self.request.is_whole)
 
     def attempt(self) -> Outcome:
         try:
@@ -145,7 +139,7 @@ class Runner:
             return None
         database, has_heartbeat = idle_settings(self.layout, check_jobs=not self.by_os)
         self.alert_pending |= has_heartbeat
-        found = idle_report(self.layout, database)
+        found = idle_report(self.layout, database, self.by_os, self.transcript)
         if not found:
             return None
         self.transcript.idle(*found)
@@ -187,14 +181,31 @@ class Runner:
         if self.job != PIPELINE:
             from ondatra_sched.jobs.run import run_job
 
+            if not self.is_dry:
+                self._use_release(settings)
             return run_job(settings, settings.job(self.job), self.transcript, dry_run=self.is_dry)
         from ondatra_sched.pipeline.request import Request
         from ondatra_sched.pipeline.run import run_pipeline
 
-        request = self.request or Request()
+        request = self.request or Request(by_os=self.by_os)
         return Outcome.of_models(
             run_pipeline(self.layout, settings.database, request, self.transcript, self._held)
         )
+
+    def _use_release(self, settings: Settings) -> None:
+        """A typed run of a job releases its script, and `config/` if it runs on the warehouse."""
+        from ondatra_sched.releases.deployment import deploying
+
+        job, force = settings.job(self.job), bool(self.request and self.request.force)
+
+        def runs(path: str) -> bool:
+            is_on_warehouse = not (job.connection or job.command)
+            return path == script_in_root(job.script) or (is_on_warehouse and path.startswith("config/"))
+
+        with deploying(settings) as deployment:
+            live = deployment.for_tick() if self.by_os else deployment.for_typed_run(force, lambda: runs)
+        settings.layout = settings.layout.with_code(live.folder)
+        live.tell(self.transcript)
 
     def _dry_run(self) -> Outcome:
         with reading_turn(self.layout, self.transcript.note):

@@ -13,8 +13,22 @@ from ondatra_sched.errors import WRONG_USAGE, OndatraError, nearest_hint
 from ondatra_sched.runs.console import print_error, print_json
 from ondatra_sched.warehouse.interrupting import prompt_ctrl_c
 
-COMMANDS = ("init", "run", "schedule", "history", "logs", "sql", "graph", "verify", "connections", "alerts")
-_OF_MODELS = ("run", "verify")
+COMMANDS = (
+    "init",
+    "run",
+    "plan",
+    "rollback",
+    "drop",
+    "schedule",
+    "history",
+    "logs",
+    "sql",
+    "graph",
+    "verify",
+    "connections",
+    "alerts",
+)
+_OF_MODELS = ("run", "plan", "rollback", "verify")
 
 
 class LazyCommands(TyperGroup):

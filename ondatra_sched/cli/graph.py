@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from ondatra_sched.api import Project
-from ondatra_sched.cli.options import JsonOption, ProjectOption, QuietOption
+from ondatra_sched.cli.options import ExcludeOption, JsonOption, ModelsArgument, ProjectOption, QuietOption
 from ondatra_sched.runs.console import print_json, say
 
 app = typer.Typer(add_completion=False)
@@ -25,6 +25,8 @@ class Format(StrEnum):
 
 @app.command()
 def graph(
+    selectors: ModelsArgument = None,
+    exclude: ExcludeOption = None,
     form: Annotated[Format, typer.Option("--format", help="A tree, or a Mermaid flowchart.")] = Format.TREE,
     mermaid: Annotated[bool, typer.Option("--mermaid", help="The same as --format mermaid.")] = False,
     as_json: JsonOption = False,
@@ -35,7 +37,7 @@ def graph(
 
     Example: ondatrasql graph --format mermaid
     """
-    models = Project(project).graph()
+    models = Project(project).graph(selectors or (), exclude=exclude or ())
     if as_json:
         print_json(models)
     elif quiet:
@@ -49,13 +51,21 @@ def _facts(model: dict[str, Any]) -> str:
     return f"{model['kind']}, last: {model['last_action'] or 'never run'}, {upkeep}"
 
 
+def _edges(models: Models) -> Iterator[tuple[str, dict[str, Any], bool]]:
+    """Yield each input's name, its dependant, and whether only a check reads it."""
+    names = {model["name"] for model in models}
+    for model in models:
+        for name in filter(names.__contains__, model["depends_on"]):
+            yield name, model, name in model["checked_against"]
+
+
 def _tree(models: Models) -> Iterator[str]:
     dependants: dict[str, Models] = {model["name"]: [] for model in models}
-    for model in models:
-        for name in model["depends_on"]:
-            dependants[name].append(model)
-    shown = set()
-    tops = [model for model in models if not model["depends_on"]]
+    checked: dict[str, list[str]] = {}  # a check's edge is named, since no rows flow along it
+    for name, model, is_check in _edges(models):
+        checked.setdefault(model["name"], []).append(name) if is_check else dependants[name].append(model)
+    shown, below = set(), {model["name"] for others in dependants.values() for model in others}
+    tops = [model for model in models if model["name"] not in below]
 
     def branch(model: dict[str, Any], lead: str, margin: str) -> Iterator[str]:
         name = model["name"]
@@ -66,7 +76,8 @@ def _tree(models: Models) -> Iterator[str]:
             yield f"{lead}{name}  (see below)"
         else:
             shown.add(name)
-            yield f"{lead}{name}  [{_facts(model)}]"
+            checks = f"  (checked against {', '.join(checked[name])})" if name in checked else ""
+            yield f"{lead}{name}  [{_facts(model)}]{checks}  {model['description'] or ''}".rstrip()
             for dependant in dependants[name]:
                 is_last = dependant is dependants[name][-1]
                 yield from branch(
@@ -87,6 +98,7 @@ def _mermaid(models: Models) -> Iterator[str]:
     ids = {model["name"]: f"m{number}" for number, model in enumerate(models)}
     yield "flowchart LR"
     for model in models:
-        yield f'  {ids[model["name"]]}["{text(model["name"])}<br/>{text(_facts(model))}"]'
-    for model in models:
-        yield from (f"  {ids[name]} --> {ids[model['name']]}" for name in model["depends_on"])
+        lines = filter(None, (model["name"], model["description"], _facts(model)))
+        yield f'  {ids[model["name"]]}["{"<br/>".join(map(text, lines))}"]'
+    for name, model, is_check in _edges(models):
+        yield f"  {ids[name]} {'-. check .->' if is_check else '-->'} {ids[model['name']]}"

@@ -1,13 +1,17 @@
 """`ondatrasql init`"""
 
 import os
+from contextlib import suppress
 from typing import Annotated
 
 import typer
 
 from ondatra_sched.cli.options import JsonOption, ProjectOption, QuietOption
+from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.starter import write_starter
+from ondatra_sched.project.zone_names import zone_named
 from ondatra_sched.runs.console import print_json, say
+from ondatra_sched.warehouse.session import Session
 
 app = typer.Typer(add_completion=False)
 
@@ -25,7 +29,7 @@ def init(
     """
     folder = folder or project
     root = os.path.abspath(folder or os.curdir)
-    written = write_starter(root)
+    written = write_starter(root, _local_zone())
     if as_json:
         created = [name for name in written if written[name]]
         print_json(
@@ -37,3 +41,10 @@ def init(
         if not written[".gitignore"]:
             say("See that .gitignore has .env and warehouse.duckdb* in it.")
         say("Next" + (f", in {folder}" if root != os.getcwd() else "") + ": ondatrasql run")
+
+
+def _local_zone() -> str:
+    """DuckDB names the zone on every OS, and Python does not."""
+    with Session() as session, suppress(OndatraError):
+        return zone_named(session.value("SELECT current_setting('TimeZone')"))
+    return "UTC"

@@ -35,5 +35,12 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON value a
 QuietOption = Annotated[bool, typer.Option("--quiet", "-q", help="Print names or nothing.")]
 ModelsArgument = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[MODEL]...", help="Only these. +m adds its ancestors, m+ its descendants."),
+    typer.Argument(
+        metavar="[MODEL]...",
+        help="Only these. +m adds its ancestors, m+ its descendants, and * stands for any letters.",
+    ),
+]
+ExcludeOption = Annotated[
+    list[str] | None,
+    typer.Option("--exclude", metavar="MODEL", help="Leave these out. It takes selectors too."),
 ]

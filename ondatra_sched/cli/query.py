@@ -14,6 +14,7 @@ from ondatra_sched.project.working_directory import working_directory
 from ondatra_sched.runs.history import reader as history
 from ondatra_sched.runs.lock import warehouse_lock
 from ondatra_sched.runs.queue import wait_for
+from ondatra_sched.warehouse.aside import step_aside
 from ondatra_sched.warehouse.config import apply_config
 from ondatra_sched.warehouse.opening import open_warehouse
 from ondatra_sched.warehouse.result_format import attach_tables, last_query
@@ -27,11 +28,17 @@ _NO_WAREHOUSE = ""
 
 
 def ask(
-    layout: Layout, sql: str, answer: Callable[[Session, str], Answer], note: Callable[[str], None]
+    layout: Layout,
+    sql: str,
+    answer: Callable[[Session, str], Answer],
+    note: Callable[[str], None],
+    of_plan: bool = False,
 ) -> Answer:
     """Return what `answer` makes of the session, and of the last statement as a query."""
     if re.search("[\ud800-\udfff]", sql):
         raise OndatraError("The query is not UTF-8 text.", "Check the terminal's encoding.", WRONG_USAGE)
+    if of_plan and not os.path.exists(layout.plan_file):
+        raise OndatraError("There is no plan to query.", "Make one with `ondatrasql plan`.")
     environment = Environment(layout, strict=False)
     named = {name.lower() for name in re.findall(r'(?i)\bondatra"?\s*\.\s*(?:"?main"?\s*\.\s*)?"?(\w+)', sql)}
 
@@ -46,6 +53,8 @@ def ask(
             apply_config(session, layout, environment)
         except OndatraError as error:  # this is when the history is wanted most
             note(f"config/ was not applied in full: {error.message}")
+        if of_plan:
+            step_aside(session, layout.plan_file, is_new=False)
         return answer(session, last_query(session, sql))
 
     def answer_on(database: str, zone: str = "") -> Answer:

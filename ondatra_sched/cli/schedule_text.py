@@ -33,6 +33,7 @@ def status(found: Json) -> str:
         rows.append(("Running", f"since {_time(found['running_since'], found)}"))
     if found["recent_runs"] and sys.stdout.isatty():
         rows += _strip(found["recent_runs"][::-1])
+    rows += [("Waiting", f"{path} is edited, and not released") for path in found["pending"]]
     rows += [("Problem", problem) for problem in found["problems"]]
     return "\n".join([f"Schedule for {_subject(found)}", *_block(rows)])
 

@@ -33,6 +33,9 @@ class Format(StrEnum):
 def sql(
     query: Annotated[str, typer.Argument(metavar="QUERY", help="DuckDB's SQL, in quotes.")],
     form: Annotated[Format, typer.Option("--format", help="A table shows up to 1,000 rows.")] = Format.TABLE,
+    plan: Annotated[
+        bool, typer.Option("--plan", help="Query the tables as the last plan left them.")
+    ] = False,
     as_json: JsonOption = False,
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="A table's rows alone, and no notes.")] = False,
     project: ProjectOption = None,
@@ -45,13 +48,13 @@ def sql(
     form = Format.JSON if as_json else form
     note = (lambda _: None) if quiet else warn
     if form == Format.TABLE:
-        text = ask(layout, query, lambda session, last: _as_table(session, last, quiet), note)
+        text = ask(layout, query, lambda session, last: _as_table(session, last, quiet), note, plan)
         return say(text, verbatim=True) if text else None
     # Through a file, so that a slow reader, such as a pager, holds up no run.
     with TemporaryDirectory() as folder:
         path = os.path.join(folder, f"answer.{form}")
         save = export if form == Format.CSV else _save_json
-        ask(layout, query, lambda session, last: save(session, last, path), note)
+        ask(layout, query, lambda session, last: save(session, last, path), note, plan)
         return _print_file(path)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import typer
 
 from ondatra_sched.api import Project
-from ondatra_sched.cli.options import JsonOption, ModelsArgument, ProjectOption, QuietOption
+from ondatra_sched.cli.options import ExcludeOption, JsonOption, ModelsArgument, ProjectOption, QuietOption
 from ondatra_sched.runs.console import print_json, say
 
 app = typer.Typer(add_completion=False)
@@ -14,6 +14,7 @@ app = typer.Typer(add_completion=False)
 @app.command()
 def verify(
     models: ModelsArgument = None,
+    exclude: ExcludeOption = None,
     as_json: JsonOption = False,
     quiet: QuietOption = False,
     project: ProjectOption = None,
@@ -22,7 +23,7 @@ def verify(
 
     Example: ondatrasql verify +mart.revenue
     """
-    report = Project(project).verify(*models or ())
+    report = Project(project).verify(*models or (), exclude=exclude or ())
     wrong = [model["name"] for model in report["models"] if model["verdict"] in ("different", "failed")]
     if as_json:
         print_json(report)

@@ -53,7 +53,7 @@ class Duck:
             working_directory(self._layout.root),
             open_warehouse(self._path, write=may_write, note=note, zone=self._timezone) as self._session,
         ):
-            if self._is_warehouse and os.path.isdir("config"):
+            if self._is_warehouse and os.path.isdir(os.path.join(self._layout.code, "config")):
                 from ondatra_sched.warehouse.config import apply_config
 
                 apply_config(self._session, self._layout, self._environment)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.layout import SETTINGS_FILE
-from ondatra_sched.project.settings import Job, Settings
+from ondatra_sched.project.settings import Job, Settings, script_in_root
 from ondatra_sched.project.text import read_text
 from ondatra_sched.runs.outcome import shortened
 
@@ -80,7 +80,10 @@ class Script:
     def __init__(self, settings: Settings, job: Job) -> None:
         self._job = job
         if job.script:
-            path = os.path.join(settings.layout.root, os.path.expanduser(job.script))
+            layout, inside = settings.layout, script_in_root(job.script)
+            path = os.path.join(
+                layout.code if inside else layout.root, inside or os.path.expanduser(job.script)
+            )
             if not os.path.isfile(path):
                 raise OndatraError(
                     f"{job.where('script')}: the script {job.script} of job {job.name} is not there.",

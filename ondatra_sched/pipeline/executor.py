@@ -12,7 +12,8 @@ from ondatra_sched.pipeline.incremental import engine
 from ondatra_sched.pipeline.lineage import is_edited
 from ondatra_sched.pipeline.materializations.write import Feed, Write, materialization
 from ondatra_sched.pipeline.plan import Plan
-from ondatra_sched.pipeline.state.store import State
+from ondatra_sched.pipeline.reasons import Cause
+from ondatra_sched.pipeline.state.store import FOREIGN, UNBUILT, Access, State
 from ondatra_sched.pipeline.workspace import Workspace
 from ondatra_sched.runs.report import INCREMENTAL, REBUILD, SKIP
 from ondatra_sched.warehouse.catalog import Entry
@@ -37,13 +38,14 @@ class Executor:
         self._plan = plan
         self._target = plan.target
         self._has_use_for_change = has_use_for_change
+        self._description = plan.target.model.directives.description * plan.target.is_published
         self._gate = Gate(workspace, plan.target)
 
     def execute(self) -> Execution:
         if self._plan.action == SKIP:
             return self._execution(was_checked=self._skip())
         if self._workspace.is_dry:
-            self._workspace.foreseen.add(self._target.key)
+            self._foresee()
             return self._execution()
         return self._execution(self._write())
 
@@ -57,12 +59,37 @@ class Executor:
         state = replace(plan.after, sources=self._remembered())
         self._date(state)
         is_due = self._gate.is_due(state)
-        if is_due and not workspace.is_dry:
+        if (is_due or state.description != self._description) and not workspace.is_dry:
             with workspace.store.saving(key, state):
+                self._comment(state)
                 self._gate.check(state, plan.before, None)
         elif state != plan.before:
             workspace.store.save(key, state)
         return is_due
+
+    def _foresee(self) -> None:
+        """Bind the query, by making an empty table of it in memory, if its inputs' columns are known."""
+        workspace, target, inputs = self._workspace, self._target, self._plan.inputs
+        awaited = workspace.unbound | (workspace.foreseen - {*target.tables, *target.model.check_tables})
+        workspace.foreseen.add(target.key)
+        if target.is_fed:
+            has_same_columns = self._plan.reason.cause is Cause.INPUTS
+            return None if has_same_columns else workspace.unbound.add(target.key)
+        if (
+            not (awaited.isdisjoint(target.model.needs) and workspace.unbound.isdisjoint(inputs.tables))
+            or any(source.is_outside for source in inputs.scans.values())
+            or "pivot" in (target.info.text or target.text).lower()  # whose columns come from the rows
+        ):
+            return workspace.unbound.add(target.key)
+        workspace.step_aside_if_dry()
+        workspace.prepare_macros(target.info)
+        workspace.catalog.make_schema(target.schema)
+        workspace.catalog.drop(target.key)
+        workspace.catalog.entries.pop(target.key, None)
+        run = workspace.session.run
+        inputs.attempt(lambda: run(f"CREATE TABLE {target.table} AS FROM ({inputs.query()}) LIMIT 0"))
+        workspace.catalog.entries[target.key] = Entry(target.table, False, "", (target.schema, target.name))
+        return None
 
     def _write(self) -> WriteResult:
         workspace, target = self._workspace, self._target
@@ -73,6 +100,9 @@ class Executor:
             )
         workspace.prepare_macros(target.info)
         workspace.catalog.make_schema(target.schema)
+        if is_aside := workspace.access is Access.ASIDE:
+            workspace.catalog.take_over(target.key, with_rows=target.keeps_history)
+            self._plan = replace(self._plan, action=self._plan.action if target.is_fed else REBUILD)
         if self._plan.action == INCREMENTAL and not target.is_fed:
             try:
                 with engine.falling_back(workspace):
@@ -80,11 +110,12 @@ class Executor:
             except NotIncremental as fallback:
                 reason = self._plan.reason._replace(fallback=fallback)
                 self._plan = replace(self._plan, action=REBUILD, reason=reason)
-        if target.kind == "table" and not (target.is_fed or target.scans):
+        is_same_query = self._plan.reason.cause is Cause.INPUTS
+        if target.kind == "table" and not (target.is_fed or target.scans or is_same_query):
             inputs = self._plan.inputs
             confirm(workspace.session, inputs.query(), workspace.catalog.database, inputs.tables)
         *short_cuts, plain = feeds_for(workspace, self._plan)
-        for feed in short_cuts:
+        for feed in short_cuts if target.info.row_wise or not is_aside else ():
             with suppress(NotIncremental), engine.falling_back(workspace):
                 return self._materialize(feed)
         return self._materialize(plain)
@@ -93,8 +124,11 @@ class Executor:
         workspace, plan, target, before = self._workspace, self._plan, self._target, self._plan.before
         is_hopeless = isinstance(plan.reason.fallback, TooLarge) and before.rows > _LARGEST_HOPELESS_SEARCH
         is_compared = target.kind == "table" and bool(before.version) and not is_hopeless
+        is_compared &= workspace.access is Access.WRITE
         job = Write(workspace.session, workspace.catalog, target, before, plan.after, feed)
-        job.is_edited = target.keeps_history and bool(before.kind) and is_edited(before, plan.after)
+        job.is_edited = (
+            target.keeps_history and before.kind not in (UNBUILT, FOREIGN) and is_edited(before, plan.after)
+        )
         job.wants_change = is_compared and self._has_use_for_change(target.key)
         return self._commit(lambda state: materialization(target.kind)(replace(job, state=state)))
 
@@ -111,16 +145,35 @@ class Executor:
                 state.sources = self._remembered()
                 state.hold(written, self._order())
                 self._date(state)
-                self._gate.check(state, plan.before, written.change)
+                self._comment(state, is_new=plan.action == REBUILD)
+                if workspace.access is not Access.ASIDE:
+                    self._gate.check(state, plan.before, written.change)
             return written
 
         has_changes = plan.action == INCREMENTAL or target.is_fed
         with workspace.session.without_statistics() if has_changes else nullcontext():
             written = plan.inputs.attempt(transaction)
-        workspace.catalog.entries[target.key] = Entry(target.table, target.is_view, "")
+        workspace.catalog.entries[target.key] = Entry(
+            target.table, target.is_view, "", (target.schema, target.name)
+        )
+        workspace.written.add(target.key)
         if workspace.store.get(target.key).version != version:
             workspace.change_log.record(target.key, version, written.change)
+        if workspace.access is Access.ASIDE:  # so that rows which fail a check can be looked at
+            self._gate.check(workspace.store.get(target.key), plan.before, None)
         return written
+
+    def _comment(self, state: State, is_new: bool = False) -> None:
+        """A new table gets the comments of the one that it replaces."""
+        described = {"": self._description} if self._description != state.description else {}
+        comments = state.comments | described
+        self._workspace.catalog.comment(
+            self._target.table, self._target.is_view, comments if is_new else described, state.columns
+        )
+        state.comments, state.description = (
+            {name: text for name, text in comments.items() if text},
+            self._description,
+        )
 
     def _date(self, state: State) -> None:
         before = self._plan.before

@@ -87,10 +87,13 @@ class Planner:
             return
         state = self._workspace.store.get(model.key)
         afresh = f"To start it afresh, run `ondatrasql run --reset {model.name}`."
-        if state.kind in (UNBUILT, FOREIGN) and model.key in self._workspace.catalog.entries:
+        entry = self._workspace.catalog.entries.get(model.key)
+        if state.kind in (UNBUILT, FOREIGN) and entry:
+            if model.key in self._workspace.adopted:
+                return
             raise OndatraError(
                 f"{model.name} is already in the warehouse, and ondatrasql did not build it.",
-                f"Rename the model. {afresh}",
+                f"To take it over, run `ondatrasql run --adopt {model.name}`. {afresh}",
             )
         if state.kind not in HISTORY_KINDS:
             return
@@ -146,6 +149,8 @@ class Planner:
         after = self._next_state(target, before)
         if before.kind == UNBUILT:
             return before, after, Reason(Cause.FIRST_BUILD)
+        if before.kind == FOREIGN and not is_reset:
+            return before, after, Reason(Cause.FORCED, "--adopt")
         if is_reset or (self._workspace.is_full and not target.keeps_history):
             return (
                 replace(before, sources={}),

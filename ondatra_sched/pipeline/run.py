@@ -6,12 +6,15 @@ from pathlib import Path
 
 from ondatra_sched.pipeline.models.model import Model
 from ondatra_sched.pipeline.planner import Planner, idle_reason, outside_targets
+from ondatra_sched.pipeline.releasing import chosen_keys, use_release
 from ondatra_sched.pipeline.request import Request
+from ondatra_sched.pipeline.savepoints import follow_release, savepoint_keys
 from ondatra_sched.pipeline.state.cleanup import clean_up, orphans
 from ondatra_sched.pipeline.state.store import Access, MustWrite
 from ondatra_sched.pipeline.update import Progress, Updater
 from ondatra_sched.pipeline.workspace import Visit, Workspace, open_workspace
 from ondatra_sched.project.layout import Layout
+from ondatra_sched.releases.deployment import Live
 from ondatra_sched.runs.lock import Lock
 from ondatra_sched.runs.queue import wait_for
 from ondatra_sched.runs.report import ModelResult, Observer
@@ -25,7 +28,8 @@ def run_pipeline(
     layout: Layout, database: str, request: Request, observer: Observer, lock: Lock | None = None
 ) -> list[ModelResult]:
     """`lock` is the warehouse's, which the caller holds. It is let go while sources are fetched."""
-    run = _Run(Visit(layout, database, observer), request)
+    visit = Visit(layout, database, observer)
+    run = _Run(visit, request, None if request.dry_run else use_release(visit, request))
     has_fetched = os.path.exists(layout.state_file(_FETCHES_FILE))
     access = Access.DRY if request.dry_run else Access.READ if has_fetched else Access.WRITE
     with closing(run.visit):
@@ -47,15 +51,18 @@ def _fetch(fetches: list[Fetch], observer: Observer, lock: Lock | None) -> bool:
 
     if lock:
         lock.release()
+    observer.fetching(len(set(fetches)))
     has_changes = fetch_all(dict.fromkeys(fetches))
+    observer.fetching(0)
     if lock:
         wait_for(lock, observer.note)
     return has_changes
 
 
 class _Run:
-    def __init__(self, visit: Visit, request: Request) -> None:
+    def __init__(self, visit: Visit, request: Request, live: Live | None) -> None:
         self.visit = visit
+        self._live = live
         self._request = request
         self._progress = Progress()
         self._outcomes = self._progress.outcomes
@@ -69,13 +76,17 @@ class _Run:
         workspace.is_full = request.full
         workspace.reset = {graph.find(name).key for name in request.reset}
         workspace.adopted = {graph.find(name).key for name in request.adopt}
-        chosen = graph.select(request.select, request.exclude) | workspace.reset | workspace.adopted
+        chosen = chosen_keys(graph, request)
         waiting = {key: m for key, m in graph.models.items() if key in chosen and key not in self._outcomes}
         if not self._models:
             observer.planned([model.name for model in waiting.values()])
         self._models = list(graph.models.values())
         workspace.audit()
         updater = Updater(workspace, Planner(workspace), self._progress)
+        if self._live:
+            follow_release(workspace, self._live)
+        for model in waiting.values():
+            updater.take_over(model)
 
         def fetches_of(model: Model) -> list[Fetch]:
             # What it fetches may be made from a model's rows, or be that model's export.
@@ -94,7 +105,7 @@ class _Run:
                     observer.finished(updater.update(model).result)
                     del waiting[model.key]
         if workspace.access is Access.WRITE:
-            clean_up(workspace, self._progress.executed)
+            clean_up(workspace, [*self._progress.executed, *savepoint_keys(workspace.store)])
         self._skips = [
             (model.name, str(idle_reason(model)), tuple(workspace.store.get(model.key).warnings))
             for model in self._models

@@ -50,7 +50,7 @@ def query_target(model: Model) -> Target:
     """Return the target that holds a model's query. For one with history, that is a table beside its own."""
     schema, name = model.schema, model.table_name
     if model.kind in HISTORY_KINDS:
-        schema, name = ENGINE_SCHEMA, f"query {model.key}"
+        schema, name = query_key(model.key).split(".", 1)
     return Target(schema, name, model, model.text, model.info, model.tables, model.always)
 
 
@@ -64,6 +64,10 @@ def copy_target(scan: Scan, model: Model) -> Target:
     """Return our copy of a scan's rows. A join or an aggregate needs the old rows, which a file loses."""
     info = QueryInfo(reads=[FileRead(scan, Place(5, 6, "files", False))], row_wise=True, end=6)
     return Target(ENGINE_SCHEMA, f"files {model.digest(scan)}", model, "FROM x", info)
+
+
+def query_key(owner: str) -> str:
+    return f"{ENGINE_SCHEMA}.query {owner}"
 
 
 def stage_key(owner: str, number: int) -> str:

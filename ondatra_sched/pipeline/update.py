@@ -9,7 +9,9 @@ from ondatra_sched.pipeline.executor import Execution, Executor
 from ondatra_sched.pipeline.models.model import Model
 from ondatra_sched.pipeline.outputs.delivery import deliver
 from ondatra_sched.pipeline.planner import Planner
-from ondatra_sched.pipeline.state.store import UNBUILT
+from ondatra_sched.pipeline.renames import follow_rename
+from ondatra_sched.pipeline.state.drift import follow
+from ondatra_sched.pipeline.state.store import FOREIGN, UNBUILT, Access
 from ondatra_sched.pipeline.targets import Target
 from ondatra_sched.pipeline.workspace import Workspace
 from ondatra_sched.runs.report import BLOCKED, FAILED, INCREMENTAL, REBUILD, SKIP, ModelResult
@@ -32,6 +34,7 @@ class Progress:
 
     outcomes: dict[str, Outcome] = field(default_factory=dict)
     executed: dict[str, Execution | Exception] = field(default_factory=dict)
+    moves: dict[str, list[str]] = field(default_factory=dict)  # what to say of a table that was renamed
 
 
 class Updater:
@@ -40,8 +43,29 @@ class Updater:
         self._planner = planner
         self._outcomes = progress.outcomes
         self._executed = progress.executed
+        self._moves = progress.moves
         self._notes: list[str] = []
         self._has_begun = False
+
+    def take_over(self, model: Model) -> None:
+        """Give the model the table that it had under a former name, or that it is to adopt."""
+        workspace = self._workspace
+        try:
+            self._moves.setdefault(model.key, []).extend(
+                [] if model.error else follow_rename(workspace, model)
+            )
+            entry, state = workspace.catalog.entries.get(model.key), workspace.store.get(model.key)
+            if (
+                model.key in workspace.adopted
+                and entry
+                and not entry.is_view
+                and state.kind in (UNBUILT, FOREIGN)
+            ):
+                follow(workspace.session, workspace.catalog, workspace.store, model.key)
+        except QueryError:
+            raise  # the states in memory may be ahead of the warehouse, so the run ends
+        except OndatraError as error:
+            model.error = error
 
     def fetches(self, model: Model, is_early: bool = False) -> list[Fetch]:
         """Return what the model waits for. If it cannot run, its turn will say why."""
@@ -53,7 +77,7 @@ class Updater:
 
     def update(self, model: Model) -> Outcome:
         workspace, started = self._workspace, time.perf_counter()
-        self._notes, self._has_begun = [], False
+        self._notes, self._has_begun = list(self._moves.get(model.key, ())), False
         try:
             outcome = self._update(model)
         except StillWriting as waiting:
@@ -92,7 +116,7 @@ class Updater:
             workspace.follow(key)
         executions = [self._execute(target) for target in self._planner.targets(model)]
         result = _result(workspace, executions[-1])
-        delivered, errors = deliver(workspace, model)
+        delivered, errors = ([], []) if workspace.access is Access.ASIDE else deliver(workspace, model)
         if errors:
             result.action = FAILED
             result.reason = "\n".join(_located(model, error) for error in errors)
@@ -161,12 +185,16 @@ def _result(workspace: Workspace, execution: Execution) -> ModelResult:
     result = ModelResult(plan.target.model.name, plan.action, str(plan.reason))
     if execution.was_checked:
         result.reason += "; its checks ran again"
-    if written and plan.action == INCREMENTAL:
-        result.inserted, result.deleted = written.inserted, written.deleted
-    elif written and plan.action == REBUILD:
-        result.inserted, result.deleted = written.fingerprint.rows, plan.before.rows
-        if workspace.store.get(plan.target.key).version == plan.before.version and not plan.target.is_view:
-            result.reason += "; the rows are the same"
+    if not written or plan.target.is_view:
+        return result
+    before, state = plan.before, workspace.store.get(plan.target.key)
+    if net := written if plan.action == INCREMENTAL else written.change:
+        result.inserted, result.deleted = net.inserted, net.deleted
+    elif state.held != before.held:
+        result.inserted, result.deleted = state.rows, before.rows
+        result.size = state.rows if state.rows and before.rows else None
+    if plan.action == REBUILD and state.version == before.version:
+        result.reason += "; the rows are the same"
     return result
 
 

@@ -15,7 +15,6 @@ from ondatra_sched.pipeline.models.model import find_models, read_model
 from ondatra_sched.pipeline.state.change_log import ChangeLog
 from ondatra_sched.pipeline.state.drift import audit, follow
 from ondatra_sched.pipeline.state.store import Access, MustWrite, State, Store
-from ondatra_sched.project.discovery import find_files
 from ondatra_sched.project.environment import Environment
 from ondatra_sched.project.layout import Layout
 from ondatra_sched.project.settings import PIPELINE, load_settings
@@ -49,6 +48,9 @@ class Visit:
         self.fetches: dict[str, Fetch] = {}
         self.left_as = warehouse_left_as(layout, database)  # its stamps when its states were last right
 
+    def read_code_from(self, folder: str) -> None:
+        self.layout = self.settings.layout = self.layout.with_code(folder)
+
     def close(self) -> None:
         for fetch in self.fetches.values():
             fetch.close()
@@ -74,15 +76,15 @@ class Workspace:
             self.started,
             self.is_dry,
             visit.fetches,
+            is_aside=access is Access.ASIDE,
         )
         self.is_full = False  # all that can be rebuilt is to be
         self.reset: set[str] = set()  # the keys of the models that start afresh
         self.adopted: set[str] = set()  # and of those that take over tables which they did not build
+        self.written: set[str] = set()  # the keys of the targets that have been
         self.foreseen: set[str] = set()  # the keys of the tables that a dry run would have written
-        paths = find_files(layout, "config", (".sql",), watch.listing)
-        for path in paths:
-            watch.stamp(path)
-        self.config = apply_config(session, layout, environment, paths, for_models=True)
+        self.unbound: set[str] = set()  # those of them whose columns it does not know
+        self.config = apply_config(session, layout, environment, for_models=True)
         self.catalog = Catalog(session)
         self.store = Store(session, access, self.catalog.zone, environment)
         self.change_log = ChangeLog(session, self.catalog, self.store)
@@ -105,17 +107,22 @@ class Workspace:
     def today(self) -> str:
         return self.analyser.time_of(QueryInfo(daily=True))["date"]
 
+    def step_aside_if_dry(self) -> None:
+        """Let a dry run make tables, in memory."""
+        if self.is_dry and not self.catalog.is_aside:
+            self.catalog.step_aside(":memory:")
+
     def prepare_macros(self, info: QueryInfo) -> None:
         self.analyser.create_definitions(info)
 
     def _read_models(self) -> Graph:
-        models, cache = find_models(self.layout, self.watch), self.layout.state_file("queries")
+        models, cache = find_models(self.layout), self.layout.state_file("queries")
         self.analyser = analyser = ProjectAnalyser(self.context, self.catalog, self.config, models, cache)
         if self.is_suspect:
             analyser.cache.clear()  # another client may have stored a macro in the warehouse
         for model in models.values():
             model.digest = self.environment.masker.digest
-            read_model(model, analyser.analyse, self.catalog.database)
+            read_model(model, analyser.analyse, self.catalog.database, self.layout.code)
         built = {key for key in self.catalog.entries if self.store.get(key).kind in KINDS}
         retired = {key for key in built - models.keys() if not key.startswith(f"{ENGINE_SCHEMA}.")}
         graph = Graph(models, self.catalog, retired)

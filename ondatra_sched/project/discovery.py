@@ -16,7 +16,7 @@ def find_files(
     listing: Callable[[str], list[str] | None] | None = None,
 ) -> list[str]:
     """Paths from the root, with `/`, in path order. Hidden files, which editors leave, are passed over."""
-    absolute = os.path.join(layout.root, folder)
+    absolute = os.path.join(layout.code, folder)
     names = (
         listing(absolute) if listing else sorted(os.listdir(absolute)) if os.path.isdir(absolute) else None
     )

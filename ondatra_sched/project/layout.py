@@ -14,6 +14,7 @@ class Layout:
 
     def __init__(self, root: str) -> None:
         self.root = root
+        self.code = root  # where models, config/ and scripts are read from: the root, or a stored release
         self.name = os.path.basename(root) or root
         self.settings_file = os.path.join(root, SETTINGS_FILE)
         self.id_file = os.path.join(root, ID_FILE)
@@ -28,6 +29,23 @@ class Layout:
 
     def state_file(self, name: str) -> str:
         return os.path.join(self.state_dir, name)
+
+    def with_code(self, folder: str) -> "Layout":
+        from copy import copy
+
+        other = copy(self)
+        other.code = folder
+        return other
+
+    def for_plan(self) -> "Layout":
+        """Return a layout with a state folder of its own, so that a plan disturbs no tick."""
+        other = self.with_code(self.code)
+        other.state_dir = self.state_file("plan")
+        return other
+
+    @property
+    def plan_file(self) -> str:
+        return self.state_file(os.path.join("plan", "tables.duckdb"))
 
     def database(self, setting: "str | None") -> str:
         """The warehouse's path, given the `database` setting."""

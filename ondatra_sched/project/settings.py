@@ -111,6 +111,7 @@ class Settings:
         self.policy = Policy()
         self.alerts = Alerts()
         self.connections: dict[str, Connection] = {}
+        self.scripts: list[str] = []  # of every job, where they lie in the project
         self.jobs: dict[str, Job] = {}
 
     @property
@@ -127,6 +128,12 @@ class Settings:
             hint = nearest_hint(name, [PIPELINE, *self.jobs], "jobs")
             raise OndatraError(f"{SETTINGS_FILE} has no job named {name!r}.", hint, WRONG_USAGE)
         return self.jobs[name]
+
+
+def script_in_root(script: str) -> str:
+    """Return a job's script as a path from the root, or nothing if it lies elsewhere."""
+    path = os.path.normpath(os.path.expanduser(script)).replace(os.sep, "/")
+    return "" if os.path.isabs(path) or path.split("/")[0] in ("..", ".") else path
 
 
 def load_settings(layout: Layout, only_job: "str | None" = None) -> Settings:

@@ -17,6 +17,7 @@ from ondatra_sched.project.settings import (
     Kubernetes,
     Policy,
     Settings,
+    script_in_root,
 )
 from ondatra_sched.project.text import read_text
 from ondatra_sched.project.toml_table import Document, Table
@@ -44,6 +45,8 @@ def read_settings(layout: Layout, only_job: str | None) -> Settings:
     jobs, connections = top.table("jobs"), top.table("connections")
     if only_job in (None, PIPELINE):
         settings.connections = {name: _connection(connections, name) for name in connections.values}
+    scripts = (job.get("script") for job in jobs.values.values() if isinstance(job, dict))
+    settings.scripts = [path for each in scripts if isinstance(each, str) and (path := script_in_root(each))]
     taken: set[str] = set()
     for name in jobs.values:
         if only_job in (None, name):

@@ -14,14 +14,16 @@ _DOTTED = {"gitignore": ".gitignore"}
 _SETTLED_SECONDS = 5
 
 
-def write_starter(folder: str) -> dict[str, bool]:
-    """For each file, whether it was written: one that is there already is never touched."""
+def write_starter(folder: str, zone: str) -> dict[str, bool]:
+    """Return for each file whether it was written: one that is there already is never touched."""
     written = {}
     for name, content in _templates(files("ondatra_sched.templates") / "project", ""):
         path = os.path.join(folder, *name.split("/"))
         try:
             os.makedirs(os.path.dirname(path), exist_ok=True)
-            written[name] = _create(path, content)
+            written[name] = _create(
+                path, content.replace(b'timezone = "UTC"', f'timezone = "{zone}"'.encode())
+            )
         except OSError as error:
             raise OndatraError(
                 f"Cannot write {path}: {error.strerror}.", "Choose a folder that you may write to."

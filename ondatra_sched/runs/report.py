@@ -20,7 +20,7 @@ CHECK = "check"
 class ModelResult:
     """One line of a run. A failure's `reason` is the whole error, and may have several lines."""
 
-    __slots__ = ("action", "deleted", "inserted", "ms", "name", "reason", "signals", "warnings")
+    __slots__ = ("action", "deleted", "inserted", "ms", "name", "reason", "signals", "size", "warnings")
 
     def __init__(
         self,
@@ -39,6 +39,9 @@ class ModelResult:
         self.deleted = deleted
         self.ms = ms
         self.warnings = warnings
+        self.size: int | None = (
+            None  # the table's rows, where it was replaced and the net change is not known
+        )
         self.signals: tuple[Signal, ...] = ()
 
     def set_signals(self, signals: "Iterable[Signal]", now: float) -> None:
@@ -55,6 +58,7 @@ class ModelResult:
             "reason": self.reason,
             "inserted": self.inserted,
             "deleted": self.deleted,
+            "size": self.size,
             "ms": self.ms,
             "warnings": list(self.warnings),
         }

@@ -13,7 +13,7 @@ from ondatra_sched.project.atomic import write_atomically
 from ondatra_sched.project.layout import Layout
 from ondatra_sched.project.secrets import secrets_of
 from ondatra_sched.project.stamps import Stamp, is_coarse, is_trusted, stamp, warehouse_stamps
-from ondatra_sched.runs.report import SKIP, ModelResult, Signal, redact_signals
+from ondatra_sched.runs.report import SKIP, ModelResult, Observer, Signal, redact_signals
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,6 +35,8 @@ class Watch:
         self._listings: dict[str, list[str] | None] = {}
         self._variables: list[str] = []
         self._probes: dict[str, tuple[str, object, object]] = {}
+        self.release: tuple[str | None, str | None] = (None, None)  # and its commit
+        self.is_for_ticks = False  # edits wait, which a typed run would release
         self._until = float("inf")
         self._zone = _zone()
         self.signals: dict[str, tuple[Signal, ...]] = {}  # by model, for an idle tick to report
@@ -87,6 +89,8 @@ class Watch:
             "variables": (self._variables, _values(self._variables)),
             "stamps": self._stamps,
             "listings": self._listings,
+            "release": self.release,
+            "is_for_ticks": self.is_for_ticks,
             "probes": list(self._probes.values()),
             "skips": [(name, *redact(said)) for name, *said in skips],
             "notes": redact(notes),
@@ -101,11 +105,14 @@ class Watch:
             return forget(self._layout)
 
 
-def idle_report(layout: Layout, database: str) -> "tuple[list[ModelResult], list[str]] | None":
+def idle_report(
+    layout: Layout, database: str, by_os: bool = False, observer: "Observer | None" = None
+) -> "tuple[list[ModelResult], list[str]] | None":
     """The results and notes of a whole run, if that run would do nothing."""
     saved = _load(layout, database)
     if (
         saved is None
+        or saved["is_for_ticks"] > by_os
         or not saved["span"][0] <= time.time() < saved["span"][1]
         or saved["warehouse"] != warehouse_stamps(database)
         or saved["zone"] != _zone()
@@ -129,6 +136,8 @@ def idle_report(layout: Layout, database: str) -> "tuple[list[ModelResult], list
     skips = [ModelResult(name, SKIP, why, warnings=warned) for name, why, warned in saved["skips"]]
     for skip in skips if saved["signals"] else ():
         skip.set_signals(saved["signals"].get(skip.name, ()), time.time())
+    if observer:
+        observer.uses_release(*saved["release"])
     return skips, saved["notes"]
 
 

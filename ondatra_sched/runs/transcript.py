@@ -134,7 +134,10 @@ class Transcript(Observer):
     def _describe(self, *results: ModelResult) -> str:
         lines = []
         for result in results:
-            rows, reason = row_counts(result.inserted, result.deleted), self._redact(result.reason)
+            rows, reason = (
+                row_counts(result.inserted, result.deleted, result.size),
+                self._redact(result.reason),
+            )
             line = f"{result.name:<{self._width}}  {result.action:<11}  {rows:<9}  {reason}"
             warnings = (f"warning: {self._redact(text)}" for text in result.warnings)
             lines.append("\n".join((line, *warnings)).replace("\n", "\n    "))
@@ -190,7 +193,9 @@ class Transcript(Observer):
             append_to_log(self._layout, self._job, text)
 
 
-def row_counts(inserted: int, deleted: int) -> str:
+def row_counts(inserted: int, deleted: int, size: "int | None" = None) -> str:
+    if size is not None:
+        return f"{size} row{'s' * (size != 1)}"
     return " ".join(f"{sign}{rows}" for sign, rows in (("+", inserted), ("-", deleted)) if rows)
 
 

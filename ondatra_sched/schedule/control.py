@@ -6,6 +6,7 @@ import time
 from ondatra_sched.errors import WRONG_USAGE, OndatraError
 from ondatra_sched.project.layout import Layout
 from ondatra_sched.project.settings import PIPELINE, load_settings
+from ondatra_sched.releases.deployment import note_schedule
 from ondatra_sched.runs.lock import is_running
 from ondatra_sched.runs.queue import has_tick
 from ondatra_sched.schedule import health, memory
@@ -103,6 +104,7 @@ def remove(layout: Layout, job: str = PIPELINE, everything: bool = False, force:
             memory.keep(layout, memory.MARK + job, memory.REMOVED)
         if not removed["remaining"]:
             memory.forget(layout, memory.HOME)
+            note_schedule(layout, is_installed=False)
     return {**removed, "project": layout.name}
 
 

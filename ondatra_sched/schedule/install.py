@@ -10,6 +10,7 @@ from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.layout import SETTINGS_FILE, Layout
 from ondatra_sched.project.settings import PIPELINE, load_settings
 from ondatra_sched.project.zone_names import zone_named
+from ondatra_sched.releases.deployment import note_schedule
 from ondatra_sched.schedule import memory
 from ondatra_sched.schedule.advice import advice
 from ondatra_sched.schedule.backend import Backend
@@ -65,6 +66,7 @@ def install(
         installed.claim(force)
         target = installed.ready_backend(chosen)
         notes = change(installed, target, [_render(installed, target, cron, timezone)], is_typed=True)
+        note_schedule(layout, is_installed=not target.traits.is_remote)  # there, the image is the release
         memory.forget(layout, memory.MARK + PIPELINE)
         memory.forget(layout, memory.SYNCED)
         after = Installed(layout, project_id=installed.project_id)

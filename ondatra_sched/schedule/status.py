@@ -10,6 +10,7 @@ from ondatra_sched.cron.parse import parse_cron
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.layout import SETTINGS_FILE, Layout
 from ondatra_sched.project.settings import PIPELINE, load_settings
+from ondatra_sched.releases.deployment import pending_files
 from ondatra_sched.runs.history.reader import JobHistory, Run, job_history, job_names
 from ondatra_sched.schedule import health, memory
 from ondatra_sched.schedule.argv import WATCHER
@@ -141,6 +142,7 @@ def _report(backends: Backends, entry: Entry, entries: Sequence[Entry], asked_fr
         **_timing(backends, entry),
         "healthy": not problems,
         "problems": problems,
+        "pending": pending_files(home) if home and not backend.traits.is_remote else [],
         **_past(backends, history),
         "notes": [],
     }

@@ -116,7 +116,7 @@ def apply_config(
     """
     config = Config()
     for path in find_files(layout, "config", (".sql",)) if paths is None else paths:
-        text = _fill(read_text(os.path.join(layout.root, path), path), path, environment)
+        text = _fill(read_text(os.path.join(layout.code, path), path), path, environment)
         for found in statements(text):
             statement = Statement(
                 between(text, found[0].start, found[-1].end), path, line_at(text, found[0].start)

@@ -52,7 +52,7 @@ def test_lines_are_found_past_text_that_looks_like_keys(project):
         (JOB + 'script = "a.sql"', 1, "both script and sql"),
         ('[jobs.a]\nsql = "SELECT 1"', 1, "has no cron"),
         (JOB + 'connection = "prod"', 4, "not under [connections]"),
-        (JOB + 'output = "a.xlsx"', 4, ".parquet"),
+        (JOB + 'output = "a.docx"', 4, ".parquet"),
         (JOB + "args = [{a = 1}]", 4, "holds a table"),
         (JOB.replace(".a", '."../x"'), 1, "not a valid job name"),
         (JOB.replace(".a", ".Pipeline"), 1, "reserved"),

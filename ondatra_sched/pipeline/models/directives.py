@@ -58,7 +58,7 @@ def parse_directives(comments: Iterable[tuple[int, str]], path: str) -> Directiv
         if name not in _NAMES:
             from difflib import get_close_matches
 
-            if not (directive[2] or get_close_matches(name, _NAMES, cutoff=0.8)):
+            if not (directive[2] or get_close_matches(name, _NAMES, cutoff=0.75)):
                 continue  # a note to a colleague
             raise OndatraError(
                 f"{where}: unknown directive @{directive[1]}.", nearest_hint(name, _NAMES, "directives")

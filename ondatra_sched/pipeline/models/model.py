@@ -1,5 +1,6 @@
 """A project's models, as their files describe them."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -12,7 +13,6 @@ from ondatra_sched.project.discovery import find_files
 from ondatra_sched.project.export_formats import format_of
 from ondatra_sched.project.layout import Layout
 from ondatra_sched.project.text import read_text
-from ondatra_sched.runs.snapshot import Watch
 from ondatra_sched.sql.quoting import identifier, identifiers
 from ondatra_sched.warehouse.opening import ENGINE_SCHEMA
 from ondatra_sched.warehouse.syntax import SqlSyntaxError
@@ -55,12 +55,11 @@ class Model:
         return self.directives.kind
 
 
-def find_models(layout: Layout, watch: Watch) -> dict[str, Model]:
+def find_models(layout: Layout) -> dict[str, Model]:
     models: dict[str, Model] = {}
-    for path in find_files(layout, "models", (".sql", ".py"), watch.listing):
+    for path in find_files(layout, "models", (".sql", ".py")):
         *folders, stem = path.rpartition(".")[0].split("/")[1:]
         model = Model(path, folders[0] if folders else "main", "__".join([*folders[1:], stem]))
-        watch.stamp(path)
         if model.is_python and stem.startswith("_"):
             continue
         if other := models.get(model.key):
@@ -69,8 +68,8 @@ def find_models(layout: Layout, watch: Watch) -> dict[str, Model]:
     return models
 
 
-def read_model(model: Model, analyse: Callable[..., QueryInfo], database: str) -> None:
-    """`database` is the warehouse's name in SQL. The working directory is the root."""
+def read_model(model: Model, analyse: Callable[..., QueryInfo], database: str, folder: str) -> None:
+    """`database` is the warehouse's name in SQL. `folder` holds the code."""
     # With its database, or a temporary table from config/ could take its rows.
     model.table = identifier(database, model.schema, model.table_name)
     try:
@@ -78,7 +77,7 @@ def read_model(model: Model, analyse: Callable[..., QueryInfo], database: str) -
             raise OndatraError(
                 f"{model.path}: the schema name {model.schema} is taken.", "Rename the folder."
             )
-        model.text = read_text(model.path, model.path)
+        model.text = read_text(os.path.join(folder, model.path), model.path)
         if model.is_python:
             from ondatra_sched.sources.python.comments import comment_lines
 

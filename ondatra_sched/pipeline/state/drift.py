@@ -12,10 +12,13 @@ from ondatra_sched.warehouse.write_result import measure
 
 def audit(session: Session, catalog: Catalog, store: Store) -> None:
     """Bring every state in line with its table. What it finds is saved, as only some models may run."""
+    comments = catalog.comments() if store.states else {}
     for key, state in list(store.states.items()):
         entry = catalog.entries.get(key)
         if state.kind == UNBUILT:
             continue
+        if entry and state.comments != comments.get(key, {}):  # which a rebuild is to keep
+            store.save(key, state := replace(state, comments=comments.get(key, {})))
         if state.kind == FOREIGN and (not entry or entry.is_view):
             store.remove(key)
         elif not entry or entry.is_view != (state.kind == "view"):

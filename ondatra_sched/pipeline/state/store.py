@@ -1,6 +1,7 @@
 """What the engine knows of each table. It lives in the warehouse, and commits with the table's rows."""
 
 import json
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -32,6 +33,7 @@ class Access(Enum):
     WRITE = auto()
     READ = auto()  # for as long as there is nothing to write
     DRY = auto()  # what would be saved is only kept in memory
+    ASIDE = auto()  # likewise, and tables are written to a scratch database
 
 
 class MustWrite(Exception):
@@ -58,6 +60,8 @@ class State:
     staged_for: int = 0  # the rows of its largest input when they were chosen
     ticks_waited: int = 0  # for a file that is still being written
     # What was done with it.
+    description: str = ""  # from @description
+    comments: dict[str, str] = field(default_factory=dict)  # on each column, and on itself under no name
     checked: str = ""
     warnings: list[str] = field(default_factory=list)
     exported: dict[str, Any] = field(default_factory=dict)  # the receipt of each output
@@ -70,6 +74,11 @@ class State:
     def content(self) -> str:
         """Its version. A view's own leaves out its tables, whose changes pass through it."""
         return digest(self.version, sorted(self.inputs.items())) if self.kind == "view" else self.version
+
+    @property
+    def script(self) -> dict[str, Any]:
+        """What it remembers of its sources, with only its Python script's part."""
+        return {name: kept for name, kept in self.sources.items() if name == SCRIPT}
 
     @property
     def has_cursor(self) -> bool:
@@ -128,8 +137,7 @@ class Store:
 
     def save(self, key: str, state: State) -> None:
         self.require_writing()
-        if self._access is Access.WRITE:
-            self._put(key, state)
+        self._put(key, state)
         self.states[key] = state
 
     def remove(self, key: str) -> None:
@@ -139,6 +147,8 @@ class Store:
         self.states.pop(key, None)
 
     def _put(self, key: str, state: State) -> None:
+        if self._access is not Access.WRITE:
+            return
         if key in self.states:
             self._session.run(f"UPDATE {_TABLE} SET state = {self._text(state)} WHERE key = {literal(key)}")
         else:
@@ -175,6 +185,7 @@ class Store:
 def upgraded(fields: dict[str, Any], version: int) -> dict[str, Any]:
     """Return the fields of a state in the present format."""
     if version == 1:
+        fields["changed_at"] = time.time()
         fields["sources"] = fields.pop("files", {})
         if not fields.pop("by_file", False):
             for remembered in fields["sources"].values():

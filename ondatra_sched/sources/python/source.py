@@ -79,7 +79,7 @@ class PythonSource(Source):
         self._memory: dict[str, Any] = need.remembered or {}
         self._cleanup = ExitStack()
         layout = context.settings.layout
-        self._code = layout.root  # the folder that the project's code is read from
+        self._code = layout.code
         # A fetch that brings nothing new leaves the warehouse unwritten, so its time is kept beside it.
         self._time_file = Path(layout.state_file("fetched"), digest(script.path))
         every = script.every_seconds or (NEVER if script.has_reads else 0)
