@@ -140,6 +140,7 @@ def test_columns_are_added_and_widened_under_views_and_indexes(project, app):
     app.execute("CREATE INDEX by_price ON t (price)")
     push(project, KEYED, "SELECT 5000000000 AS id, '007' AS code, 100.25 AS price, 'new' AS note")
     assert app.rows() == [(5_000_000_000, "007", 100.25, None, "new")]
+    assert any(note.startswith("app.t: its column code is now") for note in project.notes)
     assert app.rows("v") == [(5_000_000_000, "007")] and app.rows("w") == [(5_000_000_000,)]
     push(project, KEYED, "SELECT 2 AS id, 8 AS code, 1.5 AS price, 'new' AS note")
     assert app.rows() == [(2, "8", 1.5, None, "new")]
@@ -243,6 +244,7 @@ def test_two_models_do_not_push_to_one_table(project, sqlite):
     [
         ("t", "CONNECTION.TABLE"),
         ("ap.t", "Did you mean app?"),
+        ("app._ondatra_pushes", "Choose another"),
         ("app.s.t", "no schemas"),
         ("app.a, app.b", "one table"),
     ],

@@ -57,7 +57,11 @@ class Push(ServerOutput):
             last = target.record()
             if self.model.key not in self.workspace.adopted:
                 self._require_ours(target, last)
-            push_table(target, model, last, distrust=self._is_forced)
+            widened = push_table(target, model, last, distrust=self._is_forced)
+        for name, kind in widened:
+            self.workspace.observer.note(
+                f"{self.name}: its column {name} is now {target.declared_type(kind)}"
+            )
         return self._receipt(state)
 
     def catches_up_from(self, receipt: Any) -> str:
@@ -95,6 +99,8 @@ class Push(ServerOutput):
             raise OndatraError(
                 "this is not the name of one table.", "Write CONNECTION.TABLE or CONNECTION.SCHEMA.TABLE."
             )
+        if _parts(self.name)[-1].lower().startswith("_ondatra"):
+            raise OndatraError("names that begin with _ondatra are the push's own.", "Choose another.")
         connections, (name, *_) = self.workspace.settings.connections, _parts(self.name)
         found = connections.get(name) or {key.lower(): c for key, c in connections.items()}.get(name.lower())
         if not found:

@@ -21,8 +21,11 @@ class ModelTable(NamedTuple):
     change_since: Callable[[str], Change | None]
 
 
-def push_table(target: Target, model: ModelTable, last: Record | None, *, distrust: bool) -> None:
-    """Write what differs. `last` is the target's record; with `distrust`, its rows are compared anyway."""
+def push_table(target: Target, model: ModelTable, last: Record | None, *, distrust: bool) -> list[Column]:
+    """Write what differs, and return the columns that were widened.
+
+    `last` is the target's record. With `distrust`, the rows are compared whatever it says.
+    """
     held, new = target.held(), model.record
     if not held:
         columns = [Column(name, target.stored_type(portable(kind))) for name, kind in model.columns]
@@ -31,7 +34,7 @@ def push_table(target: Target, model: ModelTable, last: Record | None, *, distru
         target.create(rows, new.key)
         target.mark()
         target.save(new)
-        return
+        return []
     columns = _stored_columns(target, model, held, last)
     key = _spelt_as_held(new.key, columns)
     added = [column for column in columns if column.name not in dict(held.columns)]
@@ -59,6 +62,7 @@ def push_table(target: Target, model: ModelTable, last: Record | None, *, distru
         target.save(new)
     if key and (drops_key or not held.key):
         target.set_key(key)
+    return wider
 
 
 def difference_from(target: Target, model: ModelTable, held: HeldTable) -> Change | str:
