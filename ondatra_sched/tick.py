@@ -7,6 +7,7 @@ from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.layout import is_root
 from ondatra_sched.project.settings import DEFAULT_TIMEOUT, PIPELINE, Settings
 from ondatra_sched.runner import Runner
+from ondatra_sched.runs.history.recording import Recording
 from ondatra_sched.runs.outcome import INTERRUPTED, KILLED, OK, QUEUED, Outcome, Start
 from ondatra_sched.runs.queue import Queue
 from ondatra_sched.runs.sink import Sink
@@ -85,6 +86,10 @@ class Tick(Runner):
         self._conclude(outcome)
         if carries_on and self._firing.is_owed_a_run():
             self._firing.start_afresh(QUEUED, 1)
+
+    def _supervise(self, recording: Recording) -> Outcome:
+        self._firing.detach_for_work(f"{self._trigger} {self._attempt}")
+        return super()._supervise(recording)
 
     def _conclude(self, outcome: Outcome) -> None:
         if self.alert_pending or outcome.status != OK:
