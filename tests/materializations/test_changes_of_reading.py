@@ -124,6 +124,16 @@ def test_a_column_that_stays_text_further_up_is_recognised_too(project, above):
         assert (result.action, count(project)) in [("incremental", size), ("rebuild", size)], result.reason
 
 
+@pytest.mark.parametrize(("kind", "header"), [("append", "id,v"), ("scd2", "id,v"), ("merge", "v,id")])
+@pytest.mark.parametrize(
+    ("both", "one", "other"), [("01/02/2024", "13/02/2024", "02/14/2024"), ("1,200", "1,200,000", "3,5")]
+)
+def test_a_row_is_known_under_another_convention(project, kind, header, both, one, other):
+    keep(project, kind)
+    deliver(project, [(1, both), (2, one)], header)
+    assert (deliver(project, [(1, both), (3, other)], header).action, count(project)) == ("incremental", 3)
+
+
 def test_a_column_may_come_with_the_change(project):
     keep(project, "append")
     deliver(project, [(1, "1,200,000")])
