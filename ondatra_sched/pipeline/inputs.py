@@ -7,12 +7,22 @@ from typing import Any, Self
 from ondatra_sched.pipeline.analysis.splicing import row_wise_query, with_relations, without_filename
 from ondatra_sched.pipeline.models.model import Model
 from ondatra_sched.pipeline.state.store import SCRIPT, State
-from ondatra_sched.pipeline.targets import COPY_PREFIX, Target, copy_target
+from ondatra_sched.pipeline.targets import COPY_PREFIX, Target, copy_target, query_target
 from ondatra_sched.pipeline.workspace import Workspace
 from ondatra_sched.sources.files.memory import has_added_filename
 from ondatra_sched.sources.registry import class_of
 from ondatra_sched.sources.scan import Scan
-from ondatra_sched.sources.source import NEVER, Context, Fetch, Need, Result, Rows, RowWiseQuery, Source
+from ondatra_sched.sources.source import (
+    NEVER,
+    Context,
+    Fetch,
+    Need,
+    Result,
+    Rows,
+    RowWiseQuery,
+    ScanSource,
+    Source,
+)
 
 
 class StoredTable(Source):
@@ -52,21 +62,27 @@ class Inputs:
         keys = tables_of(workspace, target)
         self.tables = {key: StoredTable(workspace, key, before.inputs.get(key)) for key in keys}
 
-        def need(name: str) -> Need:
-            held, stored = before.held if before.version else None, workspace.store.get(target.key)
+        def need(name: str, *holders: Target) -> Need:
+            stored = (workspace.store.get(holder.key).sources.get(name) for holder in (target, *holders))
             return Need(
                 before.sources.get(name),
                 wants_all,
-                held,
-                stored.sources.get(name),
+                before.held if before.version else None,
+                next(filter(None, stored), None),
                 target.key,
                 query=target.model.text,
                 only_adds=target.model.kind in ("append", "merge"),
                 all_scans=lambda: {r.scan for m in workspace.graph.models.values() for r in m.info.reads},
             )
 
+        def opened(scan: Scan) -> ScanSource:
+            # Local files may have been read in place last time and be copied now, or the other way round.
+            kind, model = class_of(scan), target.model
+            holders = () if kind.is_outside else (copy_target(scan, model), query_target(model))
+            return kind(scan, context, need(digest(scan), *holders))
+
         context, digest = workspace.context, target.model.digest
-        self.scans = {scan: class_of(scan)(scan, context, need(digest(scan))) for scan in target.scans}
+        self.scans = {scan: opened(scan) for scan in target.scans}
         self.sources: dict[str, Source] = {digest(scan): source for scan, source in self.scans.items()}
         if target.model.is_python:
             wants_all = wants_all or any(table.change() for table in self.tables.values())

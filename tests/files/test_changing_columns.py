@@ -89,6 +89,13 @@ def test_an_emptied_inbox_brings_no_rows_to_a_model_that_keeps_them(source, proj
     assert project.rows("t") == [(2, "in"), (3, "in")]
 
 
+@pytest.mark.parametrize(("name", "one"), [("a.csv", "id\n{}\n"), ("a.jsonl", '{{"id":{}}}\n')])
+def test_an_empty_file_brings_no_rows_to_a_model_that_keeps_them(source, project, name, one):
+    for content in (one.format(1), "", one.format(2)):
+        assert source.load({name: content}, f"-- @kind: append\nSELECT id + 1 FROM '{name}'").action != "failed"
+    assert project.rows("t") == [(2,), (3,)]
+
+
 def test_an_emptied_folder_does_not_empty_a_table(glob, project):
     for path in project.root.glob("d/*"):
         path.unlink()

@@ -239,7 +239,7 @@ def test_a_sibling_says_whether_numbers_are_names(source):
 
 @pytest.mark.parametrize(
     "above",
-    ["# a, b\n", "# one\n# two; three | four\n", '# a 12" disc,"x\n', "# note\n" * 100, "#\n\n# x,y,z\n"],
+    ["# a, b\n", "# one\n# two; three | four\n", '# a 12" disc, "x\n', "# note\n" * 100, "#\n\n# x,y,z\n"],
     ids=lambda text: text[:12],
 )
 @pytest.mark.parametrize("first", ["1", "x"])
@@ -259,6 +259,10 @@ def test_a_header_may_begin_with_a_hash(source):
 def test_a_tsv_file_with_stray_quotes_has_a_row_for_each_line(source, titles, before):
     rows = list(enumerate(["plain"] * before + titles))
     assert source.read("id\ttitle\n" + "".join(f"{n}\t{title}\n" for n, title in rows), name="a.tsv") == rows
+
+
+def test_a_tsv_file_may_have_paragraphs_in_quotes(source):
+    assert source.read('id\ttext\n1\t"one\n\ntwo"\n', name="a.tsv") == [(1, "one\n\ntwo")]
 
 
 def test_a_stray_quote_in_new_lines_of_a_tsv_file_is_text(source, project):

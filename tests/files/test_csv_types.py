@@ -94,6 +94,8 @@ def test_numbers_as_spreadsheets_write_them(source, values, expected):
 
 def test_a_list_in_a_comma_separated_file_is_not_taken_for_a_number(source):
     assert source.read('id,tags\n1,"1,2"\n2,3\n') == [(1, "1,2"), (2, "3")]
+    assert "decimal_separator" in source.load({"b.csv": 'id,tags\n1,"1,2"\n'}).warnings[0]
+    assert "column n" in source.refusal('n,price\n1.200,"1,5"\n')
 
 
 @pytest.mark.parametrize("content", ["id;amount\n1;1,500\n2;2,250\n", 'id,amount\n1,"1,500"\n2,"2,250"\n'])

@@ -23,7 +23,7 @@ from ondatra_sched.sources.formats.reader import NoRows, Reader
 from ondatra_sched.sources.formats.registry import reader_for
 from ondatra_sched.sources.scan import ROW_READERS, Scan
 from ondatra_sched.sources.source import Context, Need, StillWriting
-from ondatra_sched.warehouse.changes import NotIncremental
+from ondatra_sched.warehouse.changes import NotIncremental, Unsupported
 from ondatra_sched.warehouse.session import QueryError
 
 _RECIPE = digest(__version__, 2)  # the number is that of the stored format
@@ -54,7 +54,8 @@ class FileSet:
     ) -> None:
         self._session, self._scan, watch, remembered = context.session, scan, context.watch, need.remembered
         self._options = Options(self._session, scan.function, scan.options)
-        self._hints = hints_from(need.earlier)._replace(query=need.query, names=names or {})
+        hints = hints_from(need.earlier)._replace(query=need.query, names=names or {})
+        self._hints = hints._replace(may_be_empty=need.only_adds and bool(hints.earlier))
         self._memory = remembered if remembered and remembered.get("recipe") == _RECIPE else {}
         self._before = unpack(self._memory) if self._memory else []
         if scan.function == "glob":
@@ -121,7 +122,7 @@ class FileSet:
         ]
         with self._blaming_writers():
             reader.inspect(self._changed, self._memory.get("schema"))
-            if columns := reader.stand_in():
+            if columns := reader.stand_in(self._changed):
                 reader = NoRows(*parts, self._hints._replace(earlier=columns))
                 reader.inspect([], None)
         self._reader = reader
@@ -172,11 +173,9 @@ class FileSet:
     def delta(self) -> Delta:
         schema = self.reader.schema()
         if schema is None:
-            raise NotIncremental(
-                f"with these options or columns, {self._scan.function} reads its files whole"
-            )
+            raise Unsupported(f"with these options or columns, {self._scan.function} reads its files whole")
         if digest(schema) != self._memory.get("schema"):
-            raise NotIncremental("the columns of its files, or their types, changed")
+            raise Unsupported("the columns of its files, or their types, changed")
         redone = {Status.REWRITTEN, *([Status.RENAMED] if self.reader.depends_on_paths else [])}
         renamed = [
             Piece(file) for file in self._files if file.status is Status.RENAMED and file.status in redone

@@ -16,7 +16,8 @@ from ondatra_sched.sources.formats.reader import FILE_INDEX
 from ondatra_sched.warehouse.changes import (
     SIGN,
     Change,
-    NotIncremental,
+    TooCostly,
+    Unsupported,
     delete_rows,
     is_too_large,
     net,
@@ -69,7 +70,7 @@ def load_change(
 ) -> Change:
     held, delta = files.provenance_before, files.delta()
     if held is None or sum(length for _, length in held.runs) != rows:
-        raise NotIncremental("it is not known which rows came from which file")
+        raise Unsupported("it is not known which rows came from which file")
     if _needs_probe(delta, rows):
         largest = max(delta.pieces, key=lambda piece: piece.size)
         probe, was = query(files.read([largest], indexed=False), None), largest.file.was
@@ -78,7 +79,7 @@ def load_change(
     nothing = f"SELECT *, 0 AS {FILE_INDEX} FROM {table} LIMIT 0"
     new = Staged(*session.scratch(query(files.read(delta.pieces), FILE_INDEX) if delta.pieces else nothing))
     if session.columns(new.name)[:-1] != list(columns):
-        raise NotIncremental("its columns changed")
+        raise Unsupported("its columns changed")
     if old := old_rows(session, table, columns, held, delta.stale, delta.moved):
         new, old = without_common_rows(session, columns, old, new, rows)
     if is_too_large(new.rows, old.rows if old else 0, rows):
@@ -113,5 +114,5 @@ def _needs_probe(delta: Delta, rows: int) -> bool:
         raise too_large()
     is_much = min(to_read, delta.bytes_stale) > _LARGEST_SHARE_READ_AGAIN * delta.bytes_before
     if is_much and to_read > _LARGEST_PROBED_BYTES:
-        raise NotIncremental("the files that changed hold too large a share of its rows")
+        raise TooCostly("the files that changed hold too large a share of its rows")
     return is_much

@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 from ondatra_sched.sources.files.provenance import LOST, Provenance
 from ondatra_sched.sources.formats.reader import FILE_INDEX
-from ondatra_sched.warehouse.changes import NotIncremental, is_too_large, too_large
+from ondatra_sched.warehouse.buckets import differing_buckets, in_buckets
+from ondatra_sched.warehouse.changes import Unsupported, is_too_large, too_large
 from ondatra_sched.warehouse.fingerprint import row_hash
 from ondatra_sched.warehouse.session import Column, Session
 
-_BUCKETS = 1 << 15
+_MOST_MATCHED_OUTRIGHT = 32_768
+_MOST_CHANGED_ROWS = 4096
 _MOST_SCANS = 8
 _PROBED_ROWS = 5000
 # Past this many rows, matching pays only if buckets rule most of them out, and so only for few changes.
@@ -38,7 +40,7 @@ def old_rows(
 ) -> Staged | None:
     """Stage each row of the stale files: its `row_id`, `run`, hash `h`, and its file's new index."""
     if stale and hides_row_id(columns):
-        raise NotIncremental("a column named rowid")
+        raise Unsupported("a column named rowid")
     old, digests = None, dict[int, int]()
     if spans := held.row_ids(session, table, stale):
         owners = {run: held.runs[run][0] for run in spans}
@@ -52,7 +54,7 @@ def old_rows(
         old = Staged(*session.scratch(f"FROM ({' UNION ALL '.join(scans)}) JOIN ({wanted}) USING (row_id)"))
         digests = dict(session.rows(f"SELECT was, sum(h) FROM {old.name} GROUP BY 1"))
     if any(digests.get(was, 0) != held.digests[was] for was in stale):
-        raise NotIncremental("the old rows of a file could not be traced")
+        raise Unsupported("the old rows of a file could not be traced")
     return old
 
 
@@ -69,7 +71,7 @@ def opens_alike(
     changed: int = session.value(f"SELECT count(*) FROM ({first}) WHERE h NOT IN ({old})")
     rows = sum(length for _, length in held.runs)
     if rows > _MOST_MATCHED_ROWS:
-        return changed * rows // _PROBED_ROWS < _BUCKETS // 8
+        return changed * rows // _PROBED_ROWS < _MOST_CHANGED_ROWS
     return not is_too_large(changed, changed, min(rows, _PROBED_ROWS))
 
 
@@ -90,14 +92,15 @@ def without_common_rows(
         f"(SELECT {FILE_INDEX} AS f, {hashed} AS h, 1 AS sign FROM {new.name} AS _new "
         f"UNION ALL SELECT {FILE_INDEX}, h, -1 FROM {old.name})"
     )
-    if old.rows > _BUCKETS:
-        # Comparing sums by bucket is much cheaper than matching every row.
-        total = "sum(sign * (xor(h, hash(f)) >> 1)::BIGINT)"
-        sums = f"SELECT h % {_BUCKETS} FROM {signed} GROUP BY 1 HAVING {total} <> 0"
-        buckets, count = session.scratch(sums)
-        if old.rows * count // _BUCKETS > max(rows // 4, _MOST_MATCHED_ROWS):
+    if old.rows > _MOST_MATCHED_OUTRIGHT:
+        both = "xor(h, hash(f))"
+        before, after = (f"SELECT {both} FROM {signed} WHERE sign = {sign}" for sign in (-1, 1))
+        buckets = differing_buckets(
+            session, before, after, rows=old.rows, most_rows=max(rows // 4, _MOST_MATCHED_ROWS)
+        )
+        if not buckets:
             raise too_large()
-        signed = f"(FROM {signed} WHERE h % {_BUCKETS} IN (FROM {buckets}))"
+        signed = f"(FROM {signed} WHERE {in_buckets(both, buckets)})"
     surplus, _ = session.scratch(f"SELECT f, h, sum(sign) AS n FROM {signed} GROUP BY 1, 2 HAVING n <> 0")
     totals = f"SELECT coalesce(sum(greatest(n, 0)), 0), coalesce(sum(greatest(-n, 0)), 0) FROM {surplus}"
     inserted, deleted = session.rows(totals)[0]

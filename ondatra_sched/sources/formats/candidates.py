@@ -9,11 +9,13 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cache, cached_property, partial
 
+from ondatra_sched.errors import OndatraError
+from ondatra_sched.sources.formats.options import Options
 from ondatra_sched.sql.quoting import literal
 
 PADDING = " \t"
 _NO_BREAK_SPACES = "\u00a0\u202f"
-GROUPERS_BESIDE_COMMA = ". " + _NO_BREAK_SPACES
+_GROUPERS_BESIDE_COMMA = ". " + _NO_BREAK_SPACES
 DIGITS = "0123456789"
 _MINUS = "\u2212"
 _LEDGER_NEGATIVE = f"^[({_MINUS}]([^)]*)[)]?$|^(.*)-$"
@@ -180,10 +182,22 @@ def numbers(mark: str = ".", groupers: str = "") -> tuple[Candidate, ...]:
     return (*Notation(mark, groupers).integers(), *Notation(mark, groupers).fractions())
 
 
+def written_numbers(options: Options) -> tuple[Candidate, ...]:
+    """Return numbers in the notation that the options name, or else in any common one."""
+    if not options.among(("decimal_separator", "thousands")):
+        return _in_any_notation()
+    mark, grouper = options.decimal_mark, options.get("thousands", "")
+    if grouper not in (*".,' _", "") or mark == grouper:
+        message = f"{mark!r} and {grouper!r} cannot be the decimal_separator and the thousands separator."
+        raise OndatraError(message, "Use a point and a comma, one for each.")
+    groupers = options.get("thousands", "," if mark == "." else _GROUPERS_BESIDE_COMMA)
+    return (*numbers(mark, groupers), *_ledger_amounts(Notation(mark, groupers)))
+
+
 @cache
-def spreadsheet_numbers() -> tuple[Candidate, ...]:
+def _in_any_notation() -> tuple[Candidate, ...]:
     """Return numbers in any common notation. One that two notations read differently is a doubt."""
-    point, comma = Notation(), Notation(",", GROUPERS_BESIDE_COMMA)
+    point, comma = Notation(), Notation(",", _GROUPERS_BESIDE_COMMA)
     either = r"-?(0|[1-9]\d{{0,17}}|[1-9]\d{{0,2}}[{}]\d{{3}})".format
     # Addresses and phone numbers are grouped too: only a decimal comma or a no-break space makes a number.
     only_grouped = replace(TEXT, pattern=f"-?{Notation(',', '. ').whole}")
@@ -196,11 +210,11 @@ def spreadsheet_numbers() -> tuple[Candidate, ...]:
         only_grouped,
         *Notation(",", _NO_BREAK_SPACES).integers(),
         *comma.fractions(),
-        *ledger_amounts(Notation(".", ","), comma),
+        *_ledger_amounts(Notation(".", ","), comma),
     )
 
 
-def ledger_amounts(*notations: Notation) -> list[Candidate]:
+def _ledger_amounts(*notations: Notation) -> list[Candidate]:
     """Return amounts with an accountant's negatives, where some have cents and not all are in brackets."""
     # (1) may be a footnote, and (0.12) a margin of error.
     ledgers = [replace(notation, is_ledger=True) for notation in notations]

@@ -58,6 +58,10 @@ class Options:
     def among(self, names: Collection[str]) -> dict[str, str]:
         return {name: value for name, value in self.sql.items() if name in names}
 
+    @property
+    def decimal_mark(self) -> str:
+        return str(self.get("decimal_separator", "," if self.get("thousands") == "." else "."))
+
     @cached_property
     def _values(self) -> dict[str, Any]:
         if not self.sql:

@@ -7,6 +7,7 @@ from ondatra_sched.sources.files.versions import File
 from ondatra_sched.sources.formats.options import HIVE, Options
 from ondatra_sched.sources.formats.reader import FILE_INDEX, FileColumn, Reader, call, index_of
 from ondatra_sched.sql.quoting import identifier
+from ondatra_sched.warehouse.schema_evolution import changed_value
 from ondatra_sched.warehouse.session import Column
 
 
@@ -84,16 +85,13 @@ class ParquetReader(Reader):
         """Refuse a value that the files' common type cannot hold, as DOUBLE cannot a large BIGINT."""
         common = {name.lower(): kind for name, kind in self._columns}
         for name, kind in self._describe([model]) if files else []:
-            wider, value = common.get(name.lower(), kind), identifier(name)
-            if wider == kind or kind == '"NULL"':
+            column, wider = Column(name, kind), common.get(name.lower(), kind)
+            if kind == '"NULL"' or changed_value(self.session, self._call(files), column, wider) is None:
                 continue
-            lost = self.session.rows(
-                f"SELECT file_index, {value}::VARCHAR FROM {self._call(files)} "
-                f"WHERE TRY_CAST(TRY_CAST({value} AS {wider}) AS {kind}) IS DISTINCT FROM {value} LIMIT 1"
-            )
-            if lost:
-                raise OndatraError(
-                    f"{files[lost[0][0]].path}: column {name} is {kind} here, but other files make it "
-                    f"{wider}, which cannot hold {lost[0][1]}.",
-                    "Read these files in a call of their own, and cast the column to one type.",
-                )
+            for file in files:
+                if (value := changed_value(self.session, self._call([file]), column, wider)) is not None:
+                    raise OndatraError(
+                        f"{file.path}: column {name} is {kind} here, but other files make it "
+                        f"{wider}, which cannot hold {value}.",
+                        "Read these files in a call of their own, and cast the column to one type.",
+                    )

@@ -28,6 +28,7 @@ class Hints(NamedTuple):
     query: str = ""  # the model's SQL
     earlier: Sequence[FileColumn] = ()  # the columns of the last build
     names: Mapping[str, str] = {}  # the URL of each file that is a mirror
+    may_be_empty: bool = False  # the model keeps its rows, so an empty file loses none
     had_no_header: bool = False  # in a build that stored no columns
 
 
@@ -70,7 +71,7 @@ class Reader:
     def columns(self) -> list[FileColumn]:
         return [FileColumn(*column) for column in self.session.columns(f"FROM {self.rows(self.whole[:1])}")]
 
-    def stand_in(self) -> list[FileColumn]:
+    def stand_in(self, changed: list[Piece]) -> list[FileColumn]:
         """Return the columns to use if the files have no rows from which to tell their types."""
         return [] if self.files else list(self.hints.earlier)
 

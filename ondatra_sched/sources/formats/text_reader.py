@@ -21,7 +21,6 @@ from ondatra_sched.sources.formats.text_file import UTF8, TextFile, can_start_at
 from ondatra_sched.sql.quoting import identifier, literal
 from ondatra_sched.warehouse.session import QueryError, Row
 
-MOST_COLUMNS = 5000
 _SAMPLED_PIECES = 8
 _BYTES_PER_SAMPLED_VALUE = 5000  # a wrong first choice costs in proportion to the bytes
 _FEWEST_SAMPLED_ROWS, _MOST_SAMPLED_ROWS = 200, 20_000
@@ -98,9 +97,10 @@ class TextReader(Reader):
             for one in super().columns()
         ]
 
-    def stand_in(self) -> list[FileColumn]:
-        has_values = any(self.inference.rank(key) for key in self.leaves)
-        if has_values or not self.hints.earlier or self.query("1", self.whole, "LIMIT 1"):
+    def stand_in(self, changed: list[Piece]) -> list[FileColumn]:
+        if not self.hints.earlier or any(self.inference.rank(key) for key in self.leaves):
+            return []
+        if any(self.query("1", [piece], "LIMIT 1") for piece in (*changed, *self.whole) if piece.size):
             return []
         if not self.leaves:
             return list(self.hints.earlier)
@@ -255,15 +255,19 @@ class TextReader(Reader):
             value = min(words)
         self.notes[key] = f"column {leaf.name} is text: {files[value].path} has {value[:40]!r} in it"
 
-    def doubtful(self) -> list[str]:
-        return in_doubt({key: self.chosen(key) for key in self.leaves}, expects_comma=False)
+    def expects_decimal_comma(self) -> bool:
+        return False
+
+    def _doubtful(self) -> list[str]:
+        columns = {key: self.inference.candidate(key) for key in self.leaves}
+        return in_doubt(columns, expects_comma=self.expects_decimal_comma())
 
     def _resolve_doubts(self) -> None:
         """Read every value before a doubt is reported, since any of them may resolve it."""
-        for keys in (self.doubtful(), list(self.leaves)):
-            if self.doubtful():
+        for keys in (self._doubtful(), list(self.leaves)):
+            if self._doubtful():
                 self._prove(self.whole, keys)
-        for key in self.doubtful()[:1]:
+        for key in self._doubtful()[:1]:
             leaf = self.leaves[key]
             values = leaf.sql if leaf.is_list else f"[{leaf.sql}]"
             telling = f"list_filter({values}, lambda v: regexp_matches(v, '[0-9][-/.,][0-9]'))[1] AS found"
@@ -282,25 +286,3 @@ def _fenced(value: str) -> str:
 def _texts(values: tuple[object, ...], leaf: Leaf) -> set[str]:
     flat = (one for value in values if isinstance(value, list) for one in value) if leaf.is_list else values
     return {value for value in flat if isinstance(value, str)}
-
-
-def unique_names(names: list[str], known: Collection[str] = ()) -> list[str]:
-    """Number each name that is taken in any letter case, as DuckDB does. Those `known` keep their numbers."""
-    numbers = {found[1]: int(found[2]) for name in known if (found := re.fullmatch(r"(.*)_(\d+)", name))}
-    cased = Counter(name.lower() for name in set(names))
-    ranks = [numbers.get(name, 0) if cased[name.lower()] > 1 and name not in known else 0 for name in names]
-    unique, taken, repeats = list(names), set(), Counter[str]()
-    for at in sorted(range(len(names)), key=ranks.__getitem__):
-        while unique[at].lower() in taken:
-            repeats[names[at].lower()] += 1
-            unique[at] = f"{names[at]}_{repeats[names[at].lower()]}"
-        taken.add(unique[at].lower())
-    return unique
-
-
-def refuse_width(path: str, width: int) -> None:
-    if width > MOST_COLUMNS:
-        raise OndatraError(
-            f"{path} has {width:,} columns, over the limit of {MOST_COLUMNS:,}.",
-            "Check that it holds one record on each line.",
-        )

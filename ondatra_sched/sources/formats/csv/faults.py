@@ -11,10 +11,7 @@ from ondatra_sched.sources.files import content
 from ondatra_sched.sources.formats.text_file import TextFile
 
 _CAUSES = "Expected Number of|Value with unterminated|Invalid unicode|Error when converting|Maximum line size"
-_TOO_FEW = (
-    "If it is a footer, remove it; if the file was cut short, fetch it again; "
-    "if missing values mean NULL, give read_csv null_padding = true."
-)
+_TOO_FEW = "Remove a footer, fetch a cut file again, or give read_csv null_padding = true to fill in NULLs."
 _TOO_MANY = "Put quotes around a value that holds the delimiter, or give read_csv the right delim or skip."
 
 

@@ -16,8 +16,7 @@ from ondatra_sched.sources.formats.csv.table import (
     cells_of,
     holds_values,
     is_value,
-    words_above_values,
-)
+    words_over)
 from ondatra_sched.sources.formats.options import Options
 from ondatra_sched.sources.formats.text_file import TextFile
 
@@ -25,7 +24,7 @@ _is_amount = re.compile(r"[-+]?\d+([.,]\d+)?").fullmatch
 _is_period = re.compile(r"\d{1,4}([-/:]\d{1,4}){1,2}|\d\d?\.\d\d?\.\d{4}").fullmatch
 _is_year = re.compile(r"(19|20)\d\d").fullmatch
 # A line with a quote that opens a value but does not close it at the next tab, and the line after it.
-_STRAY_QUOTE = re.compile(r'"(?<![^\t\n]")(?!(?:[^"\t\n]|"")*+"(?![^\t\r\n]))(?=(.*)\n?(.*))')
+_STRAY_QUOTE = re.compile(r'"(?<![^\t\n]")(?!(?:[^"\t\n]|"")*+"(?![^\t\r\n]))(?=(.*)\n?(.*\n?))')
 
 
 class Layout(NamedTuple):
@@ -43,6 +42,10 @@ class Layout(NamedTuple):
     @property
     def dialect(self) -> Dialect:
         return Dialect(self.delim, self.quote, self.escape)
+
+    @property
+    def labels(self) -> list[str]:
+        return [*filter(None, self.names)] or [f"{len(self.names)} columns"]
 
 
 def guess_layout(file: TextFile, options: Options, quoted_bytes: int = 0) -> Layout | None:
@@ -96,10 +99,10 @@ def _has_stray_quote(file: TextFile, start: int, width: int) -> bool:
         ahead = ""
         while block := ahead + text.read(1 << 20) + text.readline():
             ahead = text.readline()
-            for found in _STRAY_QUOTE.finditer(block + ahead, 0) if '"' in block else ():
+            for found in _STRAY_QUOTE.finditer(block + ahead) if '"' in block else ():
                 line = block[block.rfind("\n", 0, found.start()) + 1 : found.start()] + found[1]
-                counts = {one.count("\t") + 1 for one in (line, found[2]) if one.strip()}
-                if found.start() < len(block) and counts == {width}:
+                counts = {one.count("\t") + 1 for one in (line, found[2]) if one}
+                if found.start() < len(block) and width > 1 and counts == {width}:
                     return True
     return False
 
@@ -121,7 +124,7 @@ def _table(lines: list[str], dialect: Dialect, options: Options) -> Table | None
     if not (titles and is_table and _is_header(titled) is not False) or options.flag("header") is False:
         return table
     are_phrases = not any(re.fullmatch(r"#?\w*", row.cells[0]) for row in titles if row.filled)
-    is_proved = words_above_values(titled.top, titled.below)
+    is_proved = words_over(titled.top, titled.below)
     if not titles[-1].filled or (is_proved and (are_phrases or not (is_padded and options.flag("header")))):
         return titled
     # Above columns of text, with no gap between, the first row may as well be the header itself.

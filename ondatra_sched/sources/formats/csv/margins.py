@@ -10,8 +10,7 @@ from ondatra_sched.sources.formats.csv.table import (
     cells_of,
     holds_values,
     is_value,
-    words_above_values,
-)
+    words_over)
 from ondatra_sched.sources.formats.options import Options
 from ondatra_sched.sources.formats.text_file import TextFile
 from ondatra_sched.sql.quoting import literal, literals
@@ -45,7 +44,8 @@ def refuse_margins(file: TextFile, table: Table, has_header: bool, options: Opti
     if not options.among(("types", "all_varchar", "comment")):
         last = next((line for line in reversed(file.last_lines()) if line.strip(' \t,;|"')), "")
         if (name := _footer_column(table, next(records([last], table.dialect)))) is not None:
-            fix = f"types = {{{literal(name)}: 'VARCHAR'}} if it is a row, or else remove it"
+            other = "a range that leaves it out" if options.function == "read_xlsx" else "remove it"
+            fix = f"types = {{{literal(name)}: 'VARCHAR'}} if it is a row, or else {other}"
             what = f"{last[:60]!r} looks like a footer or a total, not a row"
             raise refuse(file.line_with(last, whole=True), what, fix)
 
@@ -55,7 +55,7 @@ def _lower_header(table: Table) -> Record | None:
     fewest = table.top.filled + (table.top.cells[0] == "")
     for at, row in enumerate(table.rows[table.skip + 1 :], table.skip + 1):
         if all(row.cells) and row.filled > fewest:
-            is_header = not any(map(is_value, row.cells)) and words_above_values(row, table.rows[at + 1 :])
+            is_header = not any(map(is_value, row.cells)) and words_over(row, table.rows[at + 1 :])
             return row if is_header else None
     return None
 
@@ -65,7 +65,7 @@ def _units(table: Table) -> Record | None:
     if len(table.below) < 3 or any(map(is_value, table.below[0].cells)):
         return None
     first, *body = table.below
-    words = words_above_values(first, body)
+    words = words_over(first, body)
     return first if len(words) > 1 or (words and _has_gaps(first, body)) else None
 
 

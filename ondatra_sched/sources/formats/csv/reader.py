@@ -1,7 +1,5 @@
 """Reads CSV files by column name, through DuckDB, with nothing left for it to guess."""
 
-import csv
-import io
 import json
 from collections.abc import Sequence
 from functools import cached_property
@@ -11,18 +9,17 @@ from ondatra_sched.errors import OndatraError, nearest_hint
 from ondatra_sched.sources.files.content import bytes_at, still_writing
 from ondatra_sched.sources.files.copies import Piece
 from ondatra_sched.sources.files.versions import Status
-from ondatra_sched.sources.formats import candidates
-from ondatra_sched.sources.formats.candidates import BOOLEAN, EMPTY, TEXT, Candidate
+from ondatra_sched.sources.formats.candidates import BOOLEAN, EMPTY, TEXT, Candidate, written_numbers
 from ondatra_sched.sources.formats.csv.faults import explain, fault_in
 from ondatra_sched.sources.formats.csv.headers import with_headers
 from ondatra_sched.sources.formats.csv.layout import Layout, guess_layout
 from ondatra_sched.sources.formats.csv.records import LONGEST_LINE, repaired
-from ondatra_sched.sources.formats.doubts import in_doubt
 from ondatra_sched.sources.formats.inference import Candidates
 from ondatra_sched.sources.formats.options import HIVE, Options
 from ondatra_sched.sources.formats.reader import FILE_INDEX, call, index_of, struct
 from ondatra_sched.sources.formats.text_file import TextFile
-from ondatra_sched.sources.formats.text_reader import Leaf, TextReader, refuse_width, unique_names
+from ondatra_sched.sources.formats.text_reader import Leaf, TextReader
+from ondatra_sched.sources.formats.names import refuse_width, unique_names
 from ondatra_sched.sources.formats.times import other_times, own_times
 from ondatra_sched.sql.quoting import identifier, literal, literals
 from ondatra_sched.warehouse.session import QueryError
@@ -71,12 +68,8 @@ class CsvReader(TextReader):
             last = max((at for at, name in enumerate(layout.names, 1) if name), default=len(names))
             self._named |= {name.lower() for name in names[: max(last, len(given))]}
             spelled |= {name.lower(): name for name in names if name.lower() not in spelled}
-        if not self.options.among(("columns", "null_padding")):
-            own = {
-                one: [*filter(None, one.names)] if one.has_header and not given else [f"{len(names)} columns"]
-                for one, names in self._names.items()
-            }
-            self.refuse_strangers({schema: own[layout] for schema, layout in self._layouts.items()})
+        if not (given or "null_padding" in self.options):
+            self.refuse_strangers({schema: one.labels for schema, one in self._layouts.items()})
         self._slots = {key: f"_{at}" for at, key in enumerate(spelled)}
         self._types = self._own_types(list(spelled))
         return {key: Leaf(name, self._slots[key], self._candidates(key)) for key, name in spelled.items()}
@@ -84,11 +77,14 @@ class CsvReader(TextReader):
     def chosen(self, key: str) -> Candidate:
         """Keep "1,2" as text where commas part the columns, since it is as likely a list as a number."""
         candidate = super().chosen(key)
-        is_unsure = candidate.mark == "," and self._is_parted_by(",")
-        return TEXT if is_unsure and not self.options.among(("decimal_separator", "thousands")) else candidate
+        is_told = self.options.among(("decimal_separator", "thousands"))
+        if candidate.mark != "," or is_told or not self._is_parted_by(","):
+            return candidate
+        self.notes[key] = f"column {self.leaves[key].name} is text: for 1,5 as 1.5, give decimal_separator"
+        return TEXT
 
-    def doubtful(self) -> list[str]:
-        return in_doubt({key: self.chosen(key) for key in self.leaves}, expects_comma=self._is_parted_by(";"))
+    def expects_decimal_comma(self) -> bool:
+        return self._is_parted_by(";")
 
     def outputs(self) -> dict[str, str]:
         columns = {}
@@ -108,8 +104,7 @@ class CsvReader(TextReader):
             if self._layouts[piece.file.schema].needs_repair and not piece.start:
                 self._repair_copy(piece)
         # Only neighbours are read together, so that the rows keep the order of the files.
-        groups = groupby(pieces, self._way_to_read)
-        selects = [self._select(list(group), *way, sampling) for way, group in groups]
+        selects = [self._select(list(group), sampling) for _, group in groupby(pieces, self._way_to_read)]
         nothing = [f"NULL::{self._raw_type(key)} AS {slot}" for key, slot in self._slots.items()]
         nothing += [f"NULL::{kind} AS {identifier(name)}" for name, kind in self.partitions]
         return " UNION ALL ".join(selects) or f"SELECT {', '.join(nothing)}, 0 AS {FILE_INDEX} LIMIT 0"
@@ -132,9 +127,8 @@ class CsvReader(TextReader):
         is_bare = bool(piece.start) or piece.key in self._repaired
         return self._layouts[piece.file.schema], is_bare, is_bare or self.needs_copy(piece)
 
-    def _select(
-        self, pieces: list[Piece], layout: Layout, is_bare: bool, is_copy: bool, sampling: bool
-    ) -> str:
+    def _select(self, pieces: list[Piece], sampling: bool) -> str:
+        layout, is_bare, is_copy = self._way_to_read(pieces[0])
         keys = [name.lower() for name in self._names[layout]]
         options = {
             "auto_detect": "false",
@@ -172,10 +166,8 @@ class CsvReader(TextReader):
         )
 
     def _heading(self, piece: Piece) -> bytes:
-        if not piece.start:
-            return b""
-        ends_in_crlf = bytes_at(piece.file.path, piece.file.size - 2, 2) == b"\r\n"
-        return b"_\r\n" if ends_in_crlf else b"_\n"
+        ends_in_crlf = piece.start and bytes_at(piece.file.path, piece.file.size - 2, 2) == b"\r\n"
+        return b"_\r\n" if ends_in_crlf else b"_\n" if piece.start else b""
 
     def _repair_copy(self, piece: Piece) -> bool:
         if piece.key in self._repaired:
@@ -194,24 +186,19 @@ class CsvReader(TextReader):
         given, digits = self.options.get("names", []), len(str(len(layout.names) - 1))
         names = [name or f"column{at:0{digits}}" for at, name in enumerate(layout.names)]
         if self.options.flag("normalize_names"):
-            line = io.StringIO()
-            csv.writer(line, quoting=csv.QUOTE_ALL).writerow(names)
             asked = {"header": "true", "delim": "','", "normalize_names": "true"}
-            header = call("read_csv", [self.copies.scratch([line.getvalue().encode()])], asked)
-            names = [column.name for column in self.session.columns(f"FROM {header}")]
+            path = self.copies.scratch([f"{','.join(map(identifier, names))}\n".encode()])
+            names = [name for name, _ in self.session.columns(f"FROM {call('read_csv', [path], asked)}")]
         return [*given, *names[len(given) :]]
 
     def _own_types(self, keys: list[str]) -> dict[str, str]:
         asked = self.options.get("columns") or self.options.get("types") or {}
-        types = {name.lower(): kind for name, kind in asked.items()} if isinstance(asked, dict) else None
-        for key in types or ():
-            if key not in keys:
-                message = f"The option types names {key}, which {self.files[0].path} does not have."
-                raise OndatraError(message, nearest_hint(key, keys, "columns"))
-        return {
-            key: str(kind)
-            for key, kind in (zip(keys, asked, strict=False) if types is None else types.items())
-        }
+        pairs = asked.items() if isinstance(asked, dict) else zip(keys, asked, strict=False)
+        types = {name.lower(): str(kind) for name, kind in pairs}
+        for key in sorted(types.keys() - keys):
+            message = f"The option types names {key}, which {self.files[0].path} does not have."
+            raise OndatraError(message, nearest_hint(key, keys, "columns"))
+        return types
 
     def _is_date(self, key: str) -> bool:
         """Tell whether the user asked for a date and gave no format, which is then still to be found."""
@@ -232,21 +219,7 @@ class CsvReader(TextReader):
 
     @cached_property
     def _all_candidates(self) -> Candidates:
-        numbers = candidates.spreadsheet_numbers()
-        if self.options.among(("decimal_separator", "thousands")):
-            grouper = self.options.get("thousands", "")
-            mark = self.options.get("decimal_separator", "," if grouper == "." else ".")
-            if {mark, grouper} - {*".,' _", ""} or mark == grouper:
-                message = (
-                    f"{mark!r} and {grouper!r} cannot be the decimal_separator and the thousands separator."
-                )
-                raise OndatraError(message, "Use a point and a comma, one for each.")
-            usual = "," if mark == "." else candidates.GROUPERS_BESIDE_COMMA
-            groupers = grouper if "thousands" in self.options else usual
-            numbers = (
-                *candidates.numbers(mark, groupers),
-                *candidates.ledger_amounts(candidates.Notation(mark, groupers)),
-            )
+        numbers = written_numbers(self.options)
         return [EMPTY, *own_times(self.options), self.booleans, *numbers, *other_times(self.options), TEXT]
 
 

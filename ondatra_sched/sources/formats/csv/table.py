@@ -46,7 +46,7 @@ def holds_values(column: int, rows: list[Record]) -> bool:
     return bool(cells) and all(map(is_value, cells))
 
 
-def words_above_values(row: Record, below: list[Record]) -> set[str]:
+def words_over(row: Record, below: list[Record]) -> set[str]:
     """Return the cells that mark a row as a header, or as units."""
     words = ((at, cell) for at, cell in enumerate(row.cells) if not (is_value(cell) or _is_missing(cell)))
     return {word for at, word in words if holds_values(at, below)}

@@ -30,7 +30,8 @@ from ondatra_sched.sources.formats.json.text import EXACT_TEXT
 from ondatra_sched.sources.formats.options import HIVE, Options
 from ondatra_sched.sources.formats.reader import FILE_INDEX, call, index_of, struct
 from ondatra_sched.sources.formats.text_file import TextFile
-from ondatra_sched.sources.formats.text_reader import Leaf, TextReader, refuse_width, unique_names
+from ondatra_sched.sources.formats.text_reader import Leaf, TextReader
+from ondatra_sched.sources.formats.names import refuse_width, unique_names
 from ondatra_sched.sources.formats.times import other_times, own_times
 from ondatra_sched.sql.quoting import identifier, literal, literals
 from ondatra_sched.warehouse.session import QueryError
@@ -102,7 +103,7 @@ class JsonReader(TextReader):
             self._rounding |= {schema} if rounds else set()
             keys[schema] = own_shape if isinstance(own_shape, dict) else {}
         self.refuse_strangers(keys)
-        if shape == NULL and not any(file.size for file in self.files):
+        if shape == NULL and not (self.hints.may_be_empty or any(file.size for file in self.files)):
             raise OndatraError(f"{self.files[0].path} is empty.", "Export it again.")
         if shape == JSON and not (self._own_types or "ignore_errors" in self.options):
             refuse_stray_value(self)

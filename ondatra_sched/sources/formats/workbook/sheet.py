@@ -36,7 +36,7 @@ class Sheet:
     def __init__(self, path: str, options: Options) -> None:
         self._path, self._options = path, options
         self._rows, self._columns = _area(options.get("range", ":"))
-        self._mark = options.get("decimal_separator", "," if options.get("thousands") == "." else ".")
+        self._mark = options.decimal_mark
         is_zip = bytes_at(path, 0, 2) == b"PK"
         try:
             with opened(path) as file, ZipFile(path) if is_zip else nullcontext() as parts:
