@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, Self
 
 from ondatra_sched.pipeline.analysis.splicing import row_wise_query, with_relations, without_filename
-from ondatra_sched.pipeline.models.model import Model
+from ondatra_sched.pipeline.scripts import script_source
 from ondatra_sched.pipeline.state.store import SCRIPT, State
 from ondatra_sched.pipeline.targets import COPY_PREFIX, Target, copy_target, query_target
 from ondatra_sched.pipeline.workspace import Workspace
@@ -14,7 +14,6 @@ from ondatra_sched.sources.registry import class_of
 from ondatra_sched.sources.scan import Scan
 from ondatra_sched.sources.source import (
     NEVER,
-    Context,
     Fetch,
     Need,
     Result,
@@ -86,7 +85,7 @@ class Inputs:
         self.sources: dict[str, Source] = {digest(scan): source for scan, source in self.scans.items()}
         if target.model.is_python:
             wants_all = wants_all or any(table.change() for table in self.tables.values())
-            self.sources[SCRIPT] = _script(target.model, context, need(SCRIPT))
+            self.sources[SCRIPT] = script_source(workspace, target.model, keys, need(SCRIPT))
 
     def __enter__(self) -> Self:
         return self
@@ -173,12 +172,3 @@ def tables_of(workspace: Workspace, target: Target) -> list[str]:
     keys = [*target.tables, *(copy.key for copy in target.copies.values())]
     views = [state for state in map(workspace.store.get, keys) if state.kind == "view"]
     return list(dict.fromkeys([*keys, *(key for view in views for key in view.inputs)]))
-
-
-def _script(model: Model, context: Context, need: Need) -> Source:
-    from ondatra_sched.sources.python.source import PythonSource, Script
-
-    directives = model.directives
-    grouped = 1 if directives.unique_key or directives.checks else 1 / 16 if model.kind == "table" else 0
-    script = Script(model.path, model.kind, directives.every, directives.every_seconds, grouped)
-    return PythonSource(script, context, need)

@@ -92,7 +92,9 @@ def test_an_emptied_inbox_brings_no_rows_to_a_model_that_keeps_them(source, proj
 @pytest.mark.parametrize(("name", "one"), [("a.csv", "id\n{}\n"), ("a.jsonl", '{{"id":{}}}\n')])
 def test_an_empty_file_brings_no_rows_to_a_model_that_keeps_them(source, project, name, one):
     for content in (one.format(1), "", one.format(2)):
-        assert source.load({name: content}, f"-- @kind: append\nSELECT id + 1 FROM '{name}'").action != "failed"
+        assert (
+            source.load({name: content}, f"-- @kind: append\nSELECT id + 1 FROM '{name}'").action != "failed"
+        )
     assert project.rows("t") == [(2,), (3,)]
 
 

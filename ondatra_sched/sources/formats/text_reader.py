@@ -1,8 +1,7 @@
 """Reads values as text, and casts them under guards that refuse to change them."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections import defaultdict
 from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple

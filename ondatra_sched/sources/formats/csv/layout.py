@@ -11,12 +11,7 @@ from typing import NamedTuple
 
 from ondatra_sched.sources.formats.csv.margins import refuse_margins
 from ondatra_sched.sources.formats.csv.records import Dialect, Record, head_lines, records
-from ondatra_sched.sources.formats.csv.table import (
-    Table,
-    cells_of,
-    holds_values,
-    is_value,
-    words_over)
+from ondatra_sched.sources.formats.csv.table import Table, cells_of, holds_values, is_value, words_over
 from ondatra_sched.sources.formats.options import Options
 from ondatra_sched.sources.formats.text_file import TextFile
 

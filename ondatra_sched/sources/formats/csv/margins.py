@@ -5,12 +5,7 @@ from math import isclose
 
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.sources.formats.csv.records import Record, records
-from ondatra_sched.sources.formats.csv.table import (
-    Table,
-    cells_of,
-    holds_values,
-    is_value,
-    words_over)
+from ondatra_sched.sources.formats.csv.table import Table, cells_of, holds_values, is_value, words_over
 from ondatra_sched.sources.formats.options import Options
 from ondatra_sched.sources.formats.text_file import TextFile
 from ondatra_sched.sql.quoting import literal, literals

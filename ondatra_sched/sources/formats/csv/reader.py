@@ -15,11 +15,11 @@ from ondatra_sched.sources.formats.csv.headers import with_headers
 from ondatra_sched.sources.formats.csv.layout import Layout, guess_layout
 from ondatra_sched.sources.formats.csv.records import LONGEST_LINE, repaired
 from ondatra_sched.sources.formats.inference import Candidates
+from ondatra_sched.sources.formats.names import refuse_width, unique_names
 from ondatra_sched.sources.formats.options import HIVE, Options
 from ondatra_sched.sources.formats.reader import FILE_INDEX, call, index_of, struct
 from ondatra_sched.sources.formats.text_file import TextFile
 from ondatra_sched.sources.formats.text_reader import Leaf, TextReader
-from ondatra_sched.sources.formats.names import refuse_width, unique_names
 from ondatra_sched.sources.formats.times import other_times, own_times
 from ondatra_sched.sql.quoting import identifier, literal, literals
 from ondatra_sched.warehouse.session import QueryError

@@ -27,11 +27,11 @@ from ondatra_sched.sources.formats.json.shape import (
     merge,
 )
 from ondatra_sched.sources.formats.json.text import EXACT_TEXT
+from ondatra_sched.sources.formats.names import refuse_width, unique_names
 from ondatra_sched.sources.formats.options import HIVE, Options
 from ondatra_sched.sources.formats.reader import FILE_INDEX, call, index_of, struct
 from ondatra_sched.sources.formats.text_file import TextFile
 from ondatra_sched.sources.formats.text_reader import Leaf, TextReader
-from ondatra_sched.sources.formats.names import refuse_width, unique_names
 from ondatra_sched.sources.formats.times import other_times, own_times
 from ondatra_sched.sql.quoting import identifier, literal, literals
 from ondatra_sched.warehouse.session import QueryError
