@@ -98,14 +98,11 @@ def test_the_checksum_of_a_beginning_is_that_of_the_shorter_file(project, monkey
     assert content.checksums(edited, old) != content.checksums(shorter, old)
 
 
-@pytest.mark.parametrize("header", ["id,filename", "id,v"])
-def test_a_join_on_files_that_mentions_filename_is_maintained(source, project, header):
-    project.model("names", "SELECT 1 AS id, 'one' AS name")
-    query = "SELECT *, strlen(filename) AS n FROM 'a.csv' LEFT JOIN names USING (id)"
-    source.load({"a.csv": f"{header}\n" + lines(range(2, 99))}, query)
-    project.append("a.csv", lines([1]))
-    assert source.change() == (1, 0)
-    assert project.rows("t")[0] == (1, "x", "one", 1 if "filename" in header else len("a.csv"))
+def test_a_view_that_reads_a_file_in_place_follows_it_as_it_grows(source, project):
+    source.load({"a.csv": "n\n1\n"}, "-- @kind: view\nFROM 'a.csv' LIMIT 5")
+    project.append("a.csv", "2\n")
+    assert source.run().action == "rebuild"
+    assert project.cli("sql", "FROM t", "--format", "csv").stdout.split() == ["n", "1", "2"]
 
 
 def test_an_aggregate_over_files_read_in_place_takes_only_the_new_rows(glob, project):

@@ -140,7 +140,7 @@ class FileSet:
     @property
     def has_scratch_files(self) -> bool:
         """Tell whether its relations name copies that `close` removes."""
-        return bool(self._copies.paths)
+        return any(piece.key in self._copies.paths for piece in self._read)
 
     def relation(self, *, indexed: bool = False) -> str:
         self._read = self.reader.whole

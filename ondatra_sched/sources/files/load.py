@@ -38,13 +38,14 @@ _LARGEST_PROBED_BYTES = 64 << 20
 
 
 def load_all(session: Session, table: str, files: FileSet, query: Query) -> WriteResult:
-    notes = list(files.reader.notes.values())
     # The subquery that adds each row's file would hide Parquet's virtual columns.
     if files.reader.schema() is None or re.search(r"(?i)\bfile_(row_number|index)\b", query("_", None)):
         rows = session.value(f"CREATE OR REPLACE TABLE {table} AS {query(files.relation(), None)}")
         columns = session.columns(table)
         files.provenance = None
-        return WriteResult(columns, fingerprint(session, table, columns), rows, 0, notes=notes)
+        return WriteResult(
+            columns, fingerprint(session, table, columns), rows, 0, notes=[*files.reader.notes.values()]
+        )
     session.run(f"CREATE OR REPLACE TABLE {table} AS {query(files.relation(indexed=True), FILE_INDEX)}")
     columns = session.columns(table)[:-1]
     row_id = "0" if hides_row_id(columns) else "rowid"
@@ -62,7 +63,7 @@ def load_all(session: Session, table: str, files: FileSet, query: Query) -> Writ
         [(index if is_ordered else LOST, rows) for index, rows, _, _ in found], digests
     )
     total = Fingerprint(sum(row[1] for row in found), sum(digests))
-    return WriteResult(columns, total, total.rows, 0, notes=notes)
+    return WriteResult(columns, total, total.rows, 0, notes=[*files.reader.notes.values()])
 
 
 def load_change(
