@@ -260,11 +260,11 @@ def test_verify_finds_a_copy_that_is_wrong(project, sqlite):
     assert (found["verdict"], found["missing"], found["extra"]) == ("different", 1, 1)
 
 
-def test_a_check_between_two_tables_holds_and_a_new_spelling_finds_the_same_rows(project, sqlite):
+def test_a_check_between_two_tables_holds(project, sqlite):
     sqlite.fill()
     sqlite.execute("CREATE TABLE lines AS SELECT id AS order_id FROM orders")
     project.model("raw.orders", "SELECT id FROM app.orders")
-    project.model("raw.lines", "-- @check: order_id references raw.orders(id)\nFROM app.main.lines")
+    project.model("raw.lines", "-- @constraint: references(order_id, raw.orders.id)\nFROM app.main.lines")
     tick(project)
     sqlite.execute("INSERT INTO orders (id) VALUES (1)", "INSERT INTO lines VALUES (1)")
     tick(project)
