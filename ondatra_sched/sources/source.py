@@ -28,6 +28,11 @@ RowWiseQuery = Callable[[str, str | None], str]
 NEVER = float("inf")
 
 
+def with_slack(every: float) -> float:
+    """Return a little less. A timer is never quite punctual, and an hourly tick must find an hour passed."""
+    return every - min(every * 0.02, 5)
+
+
 class NotReady(Exception):
     """The source has no rows to give just now. Its readers wait for the next tick. The text is the reason."""
 

@@ -49,6 +49,7 @@ class ConnectionFetch(Fetch):
                 shutil.rmtree(left_by_a_kill, ignore_errors=True)
         self.wanted: dict[str, Wanted] = {}
         self.results: dict[str, Fetched | OndatraError] = {}
+        self.indexes: dict[str, object] = {}  # what each copy's index adds up to, once that is known
         self.look = LastLook()
         with suppress(OSError, ValueError, TypeError), open(self._file, "rb") as file:
             self.look = LastLook(**json.load(file))

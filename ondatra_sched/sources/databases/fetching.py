@@ -85,7 +85,7 @@ def _fetch(table: Table, reads: Sequence[TableRead], before: Mapping[str, Any], 
     excluded = {name for read in reads for name in read.excluded}
     blanks = [*{name.lower(): name for name in table.names if name not in names}.values()]
     blanks = [name for name in blanks if name.lower() in excluded]
-    now: dict[str, Any] = {"recipe": digest(_FORMAT, names, blanks, table.recipe)}
+    now: dict[str, Any] = {"recipe": digest(_FORMAT, table.names, names, blanks, table.recipe)}
     if before.get("recipe") != now["recipe"]:
         before = {}
     checksums = table.checksums()

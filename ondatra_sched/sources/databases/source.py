@@ -12,15 +12,11 @@ from ondatra_sched.sources.databases.connection_fetch import ConnectionFetch
 from ondatra_sched.sources.databases.fetching import Fetched, Wanted
 from ondatra_sched.sources.databases.verifying import differences
 from ondatra_sched.sources.scan import Scan
-from ondatra_sched.sources.source import NEVER, Context, Need, RowWiseQuery, ScanSource
+from ondatra_sched.sources.source import NEVER, Context, Need, RowWiseQuery, ScanSource, with_slack
 from ondatra_sched.sql.quoting import identifier
 from ondatra_sched.warehouse.changes import Change, Unsupported
 from ondatra_sched.warehouse.session import Session
 from ondatra_sched.warehouse.write_result import WriteResult
-
-# A timer is never quite punctual, and `every = "1h"` on an hourly schedule must not miss every other tick.
-_SLACK_SHARE = 0.02
-_MOST_SLACK_SECONDS = 5
 
 
 class DatabaseSource(ScanSource):
@@ -95,7 +91,7 @@ class DatabaseSource(ScanSource):
             self._wanted = Wanted(reads, {})
             self._shared = self._join()
         look, every = self._shared.look, self._connection.every
-        wait = every - min(every * _SLACK_SHARE, _MOST_SLACK_SECONDS)
+        wait = with_slack(every)
         self._is_due = not (self._shared.vouches_for(self._wanted) and 0 <= context.now - look.at < wait)
         if self._shared.is_done or (self._is_due and not context.is_dry):
             self.fetch = self._shared
@@ -127,7 +123,9 @@ class DatabaseSource(ScanSource):
         result, held = self._shared.results.get(self.need.key), self.need.held
         if not isinstance(result, Fetched) or result.blocks is None or not self._has_news():
             return False
-        return not held or copying.indexed(self.context.session, self._index) != held.fingerprint
+        if self.need.key not in self._shared.indexes:
+            self._shared.indexes[self.need.key] = copying.indexed(self.context.session, self._index)
+        return not held or self._shared.indexes[self.need.key] != held.fingerprint
 
     def _has_news(self) -> bool:
         return self._fetched().remembered != self._wanted.remembered
