@@ -22,14 +22,15 @@ from python_calamine import (
 )
 
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.sources.files.content import bytes_at, opened
+from ondatra_sched.sources.files.content import bytes_at
 from ondatra_sched.sources.formats.options import Options
 from ondatra_sched.sources.formats.workbook import package
 from ondatra_sched.sources.formats.workbook.package import NO_VALUE, column_letters, column_number
 
 _BATCH_ROWS = 10_000
 _CORNER = r"\$?([A-Z]{0,3})\$?([1-9]\d{0,6}|)"
-_DAMAGE = (CalamineError, BadZipFile, zlib.error, EOFError, KeyError, SyntaxError, ValueError, RuntimeError)
+_OF_PARSING = (KeyError, SyntaxError, ValueError, RuntimeError)
+_DAMAGE = (CalamineError, BadZipFile, zlib.error, EOFError, OSError, *_OF_PARSING)
 
 
 class Sheet:
@@ -39,7 +40,7 @@ class Sheet:
         self._mark = options.decimal_mark
         is_zip = bytes_at(path, 0, 2) == b"PK"
         try:
-            with opened(path) as file, ZipFile(path) if is_zip else nullcontext() as parts:
+            with open(path, "rb") as file, ZipFile(path) if is_zip else nullcontext() as parts:
                 if parts:
                     package.check_package(path, parts)
                 with CalamineWorkbook.from_filelike(file) as book:
@@ -49,7 +50,7 @@ class Sheet:
                     self._sheet = book.get_sheet_by_name(self.name, load_merged_cells=False)
         except PasswordError:
             raise package.encrypted(path) from None
-        except BaseException as error:
+        except BaseException as error:  # a panic of calamine is no Exception, and cannot be imported
             if not isinstance(error, _DAMAGE) and type(error).__name__ != "PanicException":
                 raise
             if "EncryptedPackage".encode("utf-16-le") in bytes_at(path, 0, 64 << 20):
