@@ -119,6 +119,19 @@ def test_a_macro_that_is_dropped_again_is_an_edit(project):
         assert project.rows("a") == [(value,)]
 
 
+@pytest.mark.parametrize(
+    "query",
+    ["SUMMARIZE 'a.csv'", "SUMMARIZE v", "DESCRIBE v", "TABLE v", "SUMMARIZE FROM v", "FROM t: 'a.csv'"],
+)
+def test_the_short_forms_of_a_query_follow_their_file(project, query):
+    project.write("config/a.sql", config := "CREATE VIEW v AS FROM 'a.csv'")
+    project.model("a", query)
+    for text in ("x\n5\n", "x,y\n6,7\n"):
+        project.write("a.csv", text)
+        settle(project)
+        assert built(project, "a") == plain(project, config, query)
+
+
 def test_an_edit_of_a_views_list_of_columns_is_seen(project):
     project.model("a", "SELECT x FROM v")
     project.model("b", "SELECT x FROM theirs")

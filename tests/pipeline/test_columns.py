@@ -57,7 +57,10 @@ def test_a_connection_is_read_through_config_unless_a_schema_has_its_name(projec
     )
     project.model("a", "SELECT n FROM people")
     project.model("b", "SELECT one() AS n")
-    assert "Give it a model of its own" in project.run()["main.b"].reason
+    project.model("c", "SUMMARIZE app.users")
+    project.model("d", "-- @constraint: n IN (FROM app.users)\nSELECT 2 AS n")
+    results = project.run()
+    assert all("Give it a model of its own" in results[f"main.{name}"].reason for name in "bcd")
     assert project.rows("a") == [(1,)]
     project.model("app.users", "SELECT 2 AS id")
     project.run()

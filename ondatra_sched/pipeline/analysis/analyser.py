@@ -120,9 +120,9 @@ def _read(site: Site, code: list[Token], wants_filename: bool) -> FileRead:
     if site.scan.function != CONNECTION:
         return FileRead(site.scan._replace(wants_filename=wants_filename), place)
     if not place:
-        name = ".".join(site.scan.patterns)
+        name, way = ".".join(site.scan.patterns), "".join(site.scope.within[-1:]) or "this statement"
         raise SqlSyntaxError(
-            f"{name} is a table of a connection, and cannot be read through {site.scope.within[-1]}.",
+            f"{name} is a table of a connection, and cannot be read through {way}.",
             1,
             f"Give it a model of its own, FROM {name}, and read that model.",
         )

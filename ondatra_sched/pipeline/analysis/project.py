@@ -82,11 +82,14 @@ class ProjectAnalyser:
             info = self.analyser.analyse(sql, schema)
             if not (self._folders and info.reads):  # where a file is found depends on which are there
                 self.cache.put(key, info)
-        self._table_reads += info.table_reads  # a copy holds the columns of all its readers
         return info
 
     def watch_config(self) -> list[tuple[str, QueryInfo]]:
-        """Has the idle check follow the queries that `config/` ran. Returns each, and where it stands."""
+        """Has the idle check follow the queries that `config/` ran. Returns each, and where it stands.
+
+        Call it once the models are read, since it also tells each copy of a table what its readers need.
+        """
+        self._table_reads += [read for model in self._models.values() for read in model.info.table_reads]
         found = []
         for query, where in self._config.queries.items():
             with suppress(SqlSyntaxError):  # such as the tail of CREATE TABLE ... WITH NO DATA

@@ -35,6 +35,11 @@ def with_relations(text: str, info: QueryInfo, relation: Callable[[Scan], str]) 
     return spliced(query, [(r.place, relation(r.scan)) for r in info.reads if r.place], info.edits)
 
 
+def has_place(ref: Tree) -> bool:
+    """The parser gives no position to the table of `SUMMARIZE t` or `DESCRIBE t`."""
+    return bool(ref["query_location"] < 1 << 63)
+
+
 def place_of(code: list[syntax.Token], ref: Tree, default_alias: str) -> Place:
     """Finds a name or a call of a FROM clause among the query's tokens, without its alias."""
     found = [token for token in code if token.start >= ref["query_location"]]

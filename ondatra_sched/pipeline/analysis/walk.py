@@ -12,6 +12,7 @@ from ondatra_sched.pipeline.analysis.arguments import arguments_of, option_of, t
 from ondatra_sched.pipeline.analysis.functions import AGGREGATE, CONNECTION, EXPANDING, OPAQUE, URL, Functions
 from ondatra_sched.pipeline.analysis.query_info import QueryInfo
 from ondatra_sched.pipeline.analysis.scope import Inlining, Scope, Site
+from ondatra_sched.pipeline.analysis.splicing import has_place
 from ondatra_sched.pipeline.analysis.surroundings import Surroundings
 from ondatra_sched.sources.scan import ROW_READERS, Scan
 from ondatra_sched.sql.trees import Tree
@@ -68,7 +69,7 @@ class Walk:
                 return self.visit(clock.other_operand(node), scope)
             self._expression(node, scope)
         elif node.get("type") == "BASE_TABLE":
-            self._table(node["qualified_name"]["path"], node, scope)
+            self._table(node["qualified_name"]["path"], node if has_place(node) else None, scope)
         elif node.get("type") == "TABLE_FUNCTION":
             self._table_function(node, scope)
             node = {"arguments": node["function"].get("arguments"), "sample": node.get("sample")}
@@ -257,7 +258,7 @@ class Walk:
         # DuckDB binds a definition as it creates it, so what the name means there has to be built first.
         definitions = self._surroundings.definitions
         is_there = self._surroundings.resolve(path) or f"view {path[0].lower()}" in definitions
-        if is_there and scope.within[-1] in definitions:
+        if is_there and "".join(scope.within[-1:]) in definitions:
             read = len(self.sites)
             self._table(path, None, Scope({}, within=scope.within, can_inline=False))
             del self.sites[read:]  # its files give the query no rows

@@ -120,6 +120,12 @@ class Graph:
                 f"{model.path}: the view reads itself: in a view, a name means its own schema's table first.",
                 "Give the schema of the table that you mean.",
             )
+        for read in (read for info in model.check_infos for read in info.table_reads):
+            name = ".".join([read.connection, *read.path])
+            model.error = OndatraError(
+                f"{model.path}: a check cannot read {name}, which is a table of a connection.",
+                f"Give it a model of its own, FROM {name}, and read that model.",
+            )
         paths = [path for info in model.check_infos for path in info.tables]
         paths += [check.model.split(".", 1) for check in model.checks if check.model]
         model.check_tables = sorted({self._key_of(path) or ".".join(path) for path in paths} - {model.key})
