@@ -16,9 +16,9 @@ def nodes(tree: Any, *, subqueries: bool = True) -> Iterator[Tree]:
             waiting.extend(node)
         elif type(node) is dict:
             yield node
-            waiting.extend(
-                value for key, value in node.items() if value and (subqueries or key != "subquery")
-            )
+            for key, value in node.items():
+                if value and type(value) is not str and (subqueries or key != "subquery"):
+                    waiting.append(value)
 
 
 def transform(tree: Any, replace: Callable[[Tree], Tree | None]) -> Any:
@@ -56,11 +56,33 @@ def operation(operator: str, *operands: Tree) -> Tree:
     call = {
         "class": "FUNCTION",
         "type": "FUNCTION",
+        "alias": "",
         "is_operator": True,
         "arguments": [{"expression": operand} for operand in operands],
         "order_bys": {"type": "ORDER_MODIFIER", "orders": []},
     }
     return renamed_call(call, operator)
+
+
+def call(name: str, *arguments: Tree) -> Tree:
+    return operation(name, *arguments) | {"is_operator": False}
+
+
+def operator(kind: str, *children: Tree) -> Tree:
+    """Return what the parser makes of COALESCE, GROUPING, NOT and the like."""
+    return {"class": "OPERATOR", "type": kind, "alias": "", "children": list(children)}
+
+
+def constant(kind: str, text: str) -> Tree:
+    return {
+        "class": "CONSTANT",
+        "type": "VALUE_CONSTANT",
+        "alias": "",
+        "literal": {"kind": kind, "text": text},
+    }
+
+
+TRUE = constant("BOOLEAN", "true")
 
 
 def star() -> Tree:
@@ -76,6 +98,7 @@ def select(items: list[Tree], source: Tree | None = None) -> Tree:
         "from_table": source or {"type": "EMPTY"},
         "where_clause": None,
         "group_expressions": [],
+        "group_sets": [],
         "having": None,
         "qualify": None,
         "aggregate_handling": "STANDARD_HANDLING",

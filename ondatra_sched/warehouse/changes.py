@@ -22,6 +22,11 @@ _MOST_MATCHED = 100_000
 class NotIncremental(Exception):
     """The table has to be rebuilt. The subclass is the kind of reason, and the text is the reason."""
 
+    def __init__(self, reason: str, *, is_lasting: bool = False, is_loss: bool = False) -> None:
+        super().__init__(reason)
+        self.is_lasting = is_lasting  # it holds for the next change too
+        self.is_loss = is_loss  # finding it out wasted much of a rebuild's time
+
 
 class Unsupported(NotIncremental):
     """The query, or what is known of its inputs, does not allow a change to be worked out."""
@@ -49,6 +54,10 @@ class Change:
     deleted: int
     digest: int
     is_at_end: bool = False  # it only adds rows, where a rebuild too would have put them: last
+
+    @staticmethod
+    def none(columns: Sequence[Column]) -> "Change":
+        return Change(f"({empty([*columns, Column(SIGN, 'TINYINT')])})", columns, 0, 0, 0)
 
     @property
     def fingerprint(self) -> Fingerprint:
@@ -109,7 +118,8 @@ def net(session: Session, columns: Sequence[Column], added: Sequence[str], remov
             f"FROM (SELECT {values}, sum({SIGN})::BIGINT AS _ondatra_n FROM ({signed}) AS _signed "
             f"GROUP BY {row_hash(columns, '_signed')}{keys} HAVING _ondatra_n <> 0)"
         )
-    return change_in(session, session.scratch(signed)[0], columns)
+    relation, rows = session.scratch(signed)
+    return change_in(session, relation, columns) if rows else Change(relation, columns, 0, 0, 0)
 
 
 def change_in(session: Session, relation: str, columns: Sequence[Column]) -> Change:
@@ -121,11 +131,15 @@ def change_in(session: Session, relation: str, columns: Sequence[Column]) -> Cha
     return Change(relation, columns, *totals[0])
 
 
-def locate(session: Session, table: str, change: Change, sign: int, row_id: str = "rowid") -> str:
-    """A temporary table of `row_id`s: one row of `table` for each of the change's rows with that sign."""
-    columns = change.columns
+def require_row_ids(columns: Sequence[Column]) -> None:
     if any(column.name.lower() == "rowid" for column in columns):
         raise Unsupported("a column named rowid")
+
+
+def locate(session: Session, table: str, change: Change, sign: int) -> str:
+    """Return a temporary table of `row_id`s: one row of `table` for each changed row with that sign."""
+    columns = change.columns
+    require_row_ids(columns)
     keys = [identifier(column.name) for column in columns if _joins_well(column)]
     # `=` lets DuckDB skip row groups, which IS NOT DISTINCT FROM does not.
     nulls = session.rows(
@@ -136,16 +150,35 @@ def locate(session: Session, table: str, change: Change, sign: int, row_id: str 
         for key, has_null in zip(keys, nulls, strict=False)
     )
     near = f"SEMI JOIN ({change.rows(sign)}) AS wanted ON {same}" if keys else ""
-    found, count = session.scratch(
-        f"SELECT row_id FROM (SELECT held.{row_id} AS row_id, {row_hash(columns, 'held')} AS h "
-        f"FROM {table} AS held {near}) "
-        f"JOIN (SELECT {row_hash(columns)} AS h, count(*) AS n FROM ({change.rows(sign)}) "
-        "GROUP BY 1) USING (h) "
-        "QUALIFY row_number() OVER (PARTITION BY h ORDER BY row_id DESC) <= n"
-    )
+    found, count = session.scratch(f"FROM {_matched(table, change, sign, 'rowid', near)}")
     if count != (change.inserted if sign > 0 else change.deleted):
         raise Unsupported("its query does not give the same rows twice")
     return found
+
+
+def _matched(table: str, change: Change, sign: int, row_id: str, near: str = "") -> str:
+    return (
+        f"(SELECT row_id FROM (SELECT held.{row_id} AS row_id, {row_hash(change.columns, 'held')} AS h "
+        f"FROM {table} AS held {near}) "
+        f"JOIN (SELECT {row_hash(change.columns)} AS h, count(*) AS n FROM ({change.rows(sign)}) GROUP BY 1) "
+        "USING (h) QUALIFY row_number() OVER (PARTITION BY h ORDER BY row_id DESC) <= n)"
+    )
+
+
+def rows_before(session: Session, table: str, change: Change) -> str:
+    """Return a query for the rows that a table had before its last change. It holds in this transaction."""
+    kept = f"FROM {table}"
+    if change.inserted:
+        require_row_ids(change.columns)
+        # Where the change was applied, its rows are the last ones, and no search is needed.
+        first = session.value(f"SELECT max(rowid) FROM {table}") - change.inserted + 1
+        totals = f"SELECT (count(*), sum({row_hash(change.columns)})) FROM"
+        last = f"{totals} {table} WHERE rowid >= {first}"
+        if session.value(f"SELECT ({last}) = ({totals} ({change.rows(1)}))"):
+            kept += f" WHERE rowid < {first}"
+        else:
+            kept += f" WHERE rowid NOT IN (FROM {locate(session, table, change, 1)})"
+    return f"{kept} UNION ALL {change.rows(-1)}" if change.deleted else kept
 
 
 def delete_rows(session: Session, table: str, row_ids: str) -> None:
@@ -160,7 +193,7 @@ def apply(session: Session, table: str, change: Change, among: tuple[str, int] |
         elif among[1] == change.deleted:
             found = f"(SELECT {ROW_ID} AS row_id FROM {among[0]})"
         else:
-            found = locate(session, among[0], change, -1, ROW_ID)
+            found = _matched(among[0], change, -1, ROW_ID)
         delete_rows(session, table, found)
     if change.inserted:
         session.run(f"INSERT INTO {table} {change.rows(1)}")
@@ -193,4 +226,8 @@ def _joins_well(column: Column) -> bool:
 
 def _one_value(column: Column) -> str:
     name = identifier(column.name)
-    return name if _joins_well(column) else f"first({name}) AS {name}"
+    if _joins_well(column):
+        return name
+    # first() takes a nested value through a sort key, which turns -0.0 into 0.0.
+    has_float = "DOUBLE" in column.type or "FLOAT" in column.type
+    return f"list({name})[1] AS {name}" if has_float else f"first({name}) AS {name}"

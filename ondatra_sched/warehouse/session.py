@@ -1,6 +1,7 @@
 """One DuckDB connection, with errors turned into ours."""
 
 import re
+import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
@@ -22,6 +23,12 @@ _SETTINGS = {
     "python_enable_replacements": "false",  # or a missing table would be looked up among our variables
     "storage_compatibility_version": "v1.4.0",  # BI tools bundle old drivers
 }
+_NO_VARIANT = "The warehouse stays readable by DuckDB 1.4, which has no VARIANT. Cast the column: `v::JSON`."
+_INTERRUPT_EVERY = 0.005  # seconds; an interrupt between two statements is lost
+
+
+class OutOfTime(Exception):
+    """A statement was interrupted at its deadline. The transaction is now lost."""
 
 
 class Column(NamedTuple):
@@ -34,9 +41,12 @@ class QueryError(OndatraError):
 
     def __init__(self, error: duckdb.Error) -> None:
         # The excerpt shows SQL that we wrote around the user's, or that has secrets filled in.
-        super().__init__(str(error).split("\n\nLINE ")[0].strip())
+        message = str(error).split("\n\nLINE ")[0].strip()
+        super().__init__(message, _NO_VARIANT if "VARIANT columns are not supported" in message else "")
         self.kind = type(error).__name__
         self.is_out_of_memory = isinstance(error, duckdb.OutOfMemoryException)
+        # The statement's text is at fault, and not the rows that it met.
+        self.is_in_text = isinstance(error, duckdb.BinderException | duckdb.ParserException)
         excerpt = re.search(r"\n\nLINE (\d+):", str(error))
         self.line = int(excerpt[1]) if excerpt else None
 
@@ -125,6 +135,28 @@ class Session:
         finally:
             with suppress(QueryError):  # after a fatal error
                 self.run(f"SET disabled_optimizers = {literal(self._disabled_optimizers + after)}")
+
+    @contextmanager
+    def within(self, seconds: float) -> Iterator[None]:
+        """Raise OutOfTime from a statement that is still running after that long."""
+        ended, is_late = threading.Event(), threading.Event()
+
+        def watch() -> None:
+            while not ended.wait(_INTERRUPT_EVERY if is_late.is_set() else seconds):
+                is_late.set()
+                self.connection.interrupt()
+
+        watcher = threading.Thread(target=watch, daemon=True)
+        watcher.start()
+        try:
+            yield
+        except QueryError:
+            if is_late.is_set():
+                raise OutOfTime from None
+            raise
+        finally:
+            ended.set()
+            watcher.join()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

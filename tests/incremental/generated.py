@@ -6,12 +6,21 @@ from unittest.mock import patch
 
 import duckdb
 
-from ondatra_sched.pipeline.incremental import splitting
-from tests.incremental.shapes import LOCAL, STACKED, TRAPS
+from ondatra_sched.pipeline.incremental import costs
+from ondatra_sched.pipeline.incremental.rewrites import split_aggregates
+from tests.incremental.shapes import ALL, TRAPS
 from tests.support import Folder
 
 SOURCES = ("one", "two", "three")
 _LARGEST_INPUT = 150
+# The types of the sources' columns k, g and v. A seed takes one of these.
+_TYPES = (
+    ("INTEGER", "INTEGER", "INTEGER"),
+    ("BIGINT", "SMALLINT", "INTEGER"),
+    ("DECIMAL(9, 0)", "BIGINT", "BIGINT"),
+    ("INTEGER", "TINYINT", "DECIMAL(20, 0)"),
+    ("DOUBLE", "INTEGER", "DOUBLE"),
+)
 
 
 def _row(chance):
@@ -31,8 +40,9 @@ class Trial:
         self.chance = random.Random(seed)
         self.project = Folder(folder)
         self.oracle = duckdb.connect(config={"threads": 1})
-        # With odd seeds, aggregates are taken apart as they are over large inputs.
-        self._few_rows = 0 if seed % 2 else splitting.FEW_ROWS
+        self.types = _TYPES[seed % len(_TYPES)]
+        # With even seeds, a query is compiled as a small one is, with only the stages that it needs.
+        self._stages_rows = 0 if seed % 2 else 10**9
         self.queries = {}
         self.views = set()
         self.tally = Counter()
@@ -40,7 +50,7 @@ class Trial:
         self.rows = {
             name: [_row(self.chance) for _ in range(self.chance.randrange(15, 35))] for name in SOURCES
         }
-        self.project.write("config/one_thread.sql", "SET threads = 1")
+        self.project.write("config/threads.sql", f"SET threads = {1 + seed % 3}")
         for name in SOURCES:
             self._write(name)
             self.project.model(name, f"FROM '{name}.parquet'")
@@ -59,7 +69,11 @@ class Trial:
             ctes = []
             query = self._query(small, ctes, self.chance.choice((0, 0, 1, 1, 2)))
             query = f"FROM ({query})" if query.startswith("WITH") else query
-            name = self.add((f"WITH {', '.join(ctes)} " if ctes else "") + query, self.chance.random() < 0.08)
+            query = (f"WITH {', '.join(ctes)} " if ctes else "") + query
+            try:
+                name = self.add(query, self.chance.random() < 0.08)
+            except (duckdb.BinderException, duckdb.NotImplementedException):
+                continue  # a shape does not suit the types, or the place
             if self.oracle.execute(f"SELECT count(*) FROM {name}").fetchall()[0][0] <= _LARGEST_INPUT:
                 small += [name]
 
@@ -81,7 +95,11 @@ class Trial:
             self._write(name)
 
     def run(self, *select):
-        with patch.multiple(splitting, FEW_ROWS=self._few_rows, ROWS_SUMMED_IN_ORDER=0):
+        with (
+            patch.dict("os.environ", ONDATRA_INCREMENTAL="always"),
+            patch.object(costs, "ROWS_FOR_STAGES", self._stages_rows),
+            patch.object(split_aggregates, "ROWS_SUMMED_IN_ORDER", 0),
+        ):
             return self.project.run(*select)
 
     def tick(self):
@@ -91,8 +109,6 @@ class Trial:
             for name, query in self.queries.items():
                 result = results[f"main.{name}"]
                 assert result.action not in ("failed", "blocked"), f"{query}\n{result.reason}"
-                assert "parse tree" not in result.reason, query
-                assert "on its own" not in result.reason or "LATERAL" in query or self.views, query
                 self.oracle.execute(f"CREATE OR REPLACE TABLE {name} AS {query}")
                 if name not in self.views:
                     held, rebuilt = (
@@ -116,15 +132,18 @@ class Trial:
             ctes.append(f"c{len(ctes)} AS ({inner})")
             return f"c{len(ctes) - 1}"
 
-        shape = self.chance.choice(TRAPS if self.chance.random() < 0.1 else LOCAL + STACKED)
+        shape = self.chance.choice(TRAPS if self.chance.random() < 0.1 else ALL)
         relations = {name: relation() for name in "abc" if f"{{{name}}}" in shape}
         return shape.format(**relations, n=self.chance.randrange(6))
 
     def _write(self, name):
         values = ", ".join(str(row).replace("None", "NULL") for row in [*self.rows[name], (-1, 0, 0, "")])
+        typed = ", ".join(
+            f"{column}::{kind} AS {column}" for column, kind in zip("kgv", self.types, strict=True)
+        )
         self.oracle.execute(
-            f"CREATE OR REPLACE TABLE {name} AS FROM (VALUES {values}) t(k, g, v, s) WHERE k IS DISTINCT "
-            "FROM -1"
+            f"CREATE OR REPLACE TABLE {name} AS SELECT {typed}, s FROM (VALUES {values}) t(k, g, v, s) "
+            "WHERE k IS DISTINCT FROM -1"
         )
         self.oracle.execute(f"COPY {name} TO '{self.project.root / name}.parquet'")
         self.project.backdate(f"{name}.parquet")

@@ -138,14 +138,73 @@ STACKED = [
     "FROM (SELECT k, sum(v / 2) * 2 AS total FROM {a} x GROUP BY k) GROUP BY total",
 ]
 
-# Shapes that look local and are not.
-TRAPS = [
+# Shapes that a rewrite, or a stage under them, makes maintainable.
+TOTALS = [
+    "SELECT max(k) AS k, min(g) AS g, (sum(v) % 11)::INT AS v, count(*)::TEXT AS s FROM {a} x",
+    "SELECT count(*) AS k, count(g) AS g, sum(v) AS v, 'all' AS s FROM {a} x WHERE k = {n}",
+    "SELECT 1 AS k, sum(g - 1) AS g, sum(v - 4) AS v, 't' AS s FROM {a} x WHERE k < 3",
+    "SELECT count(*) AS k, (avg(x.g) * 8)::INT AS g, sum(y.v) AS v, 'j' AS s FROM {a} x JOIN {b} y USING (k) "
+    "HAVING count(*) > 20",
+    "SELECT k, sum(g - 1) AS g, sum(v - 4) AS v, 'z' AS s FROM {a} x GROUP BY k",
+    "SELECT k, count(*) AS g, sum(v) FILTER (v > {n}) AS v, s FROM {a} x GROUP BY ALL",
     "SELECT k, g, count(*)::INT AS v, max(s) AS s FROM {a} x GROUP BY ROLLUP (k, g)",
-    "SELECT * FROM {a} x WHERE k NOT IN (SELECT v FROM {b} y WHERE g = 1)",
-    "SELECT * FROM {a} x WHERE v > (SELECT avg(v) FROM {b} y)",
-    "SELECT k, g, (SELECT max(v) FROM {b} y WHERE y.k = x.k) AS v, s FROM {a} x",
+    "SELECT k, g, sum(v) + grouping(g) AS v, grouping(k, g)::TEXT AS s FROM {a} x WHERE v = {n} "
+    "GROUP BY CUBE (k, g)",
+    "SELECT k, g, avg(v)::INT AS v, s FROM {a} x GROUP BY GROUPING SETS ((k), (g, s)) HAVING count(*) > 1",
+    "SELECT k, g, rank() OVER (ORDER BY count(*))::INT AS v, min(s) AS s FROM {a} x GROUP BY k, g",
+    "SELECT k, sum(v) AS g, sum(sum(v)) OVER () % 7 AS v, 'o' AS s FROM {a} x GROUP BY k",
+    "SELECT k, count(DISTINCT g) AS g, sum(v) AS v, 'h' AS s FROM {a} x GROUP BY k "
+    "HAVING sum(v) > (SELECT avg(v) FROM {b} y)",
+    "SELECT k, count(*) AS g, sum(v) AS v, min(s) AS s FROM {a} x GROUP BY k ORDER BY v DESC, k LIMIT 4",
+    "SELECT k, g, 0 AS v, 'l' AS s FROM {a} x GROUP BY k, g ORDER BY sum(x.v), 1, x.g LIMIT 5 OFFSET {n}",
+    "SELECT DISTINCT k, g, 1 AS v, s FROM {a} x ORDER BY ALL DESC LIMIT 6",
+    "SELECT k, g, rank() OVER (PARTITION BY k ORDER BY v) AS v, s FROM {a} x ORDER BY ALL LIMIT 7",
+]
+SET_OPERATIONS = [
+    "SELECT * FROM {a} x UNION SELECT * FROM {b} y",
+    "SELECT k, g, 1 AS v, s FROM {a} x UNION BY NAME SELECT g, k FROM {b} y",
+    *(
+        f"SELECT k % 4 AS k, g, 1 AS v, 's' AS s FROM {{a}} x {word} SELECT k, g, 1::BIGINT, 's' FROM {{b}} y"
+        for word in ("EXCEPT", "EXCEPT ALL", "INTERSECT", "INTERSECT ALL")
+    ),
+    "FROM {a} x UNION FROM {b} y EXCEPT FROM {c} z WHERE g = 1 ORDER BY k, 2, v DESC, s LIMIT 8",
+    "SELECT DISTINCT ON (k) * FROM {a} x ORDER BY k, g, v, s",
+    "SELECT DISTINCT ON (x.g, 4) v AS k, 0 AS g, k AS v, s FROM {a} x ORDER BY k DESC, v",
+]
+SUBQUERIES = [
+    "SELECT * FROM {a} x WHERE k NOT IN (SELECT v FROM {b} y WHERE g = 1 AND k < 5)",
+    "SELECT * FROM {a} x WHERE v > ALL (SELECT v FROM {b} y WHERE y.k = x.k)",
     "SELECT * FROM {a} x WHERE v = 1 OR EXISTS (FROM {b} y WHERE y.k = x.k AND y.g = 1)",
+    "SELECT * FROM {a} x WHERE g = 1 OR k IN (SELECT v FROM {b} y WHERE g = 2)",
+    "SELECT k, g, (k IN (SELECT v FROM {b} y WHERE y.g = x.g))::INT AS v, s FROM {a} x",
+    "SELECT k, g, CASE WHEN EXISTS (FROM {b} y JOIN {c} z USING (v) WHERE y.k = x.k) THEN v END AS v, s "
+    "FROM {a} x",
+    "SELECT k, g, (SELECT max(v) FROM {b} y WHERE y.k = x.k) AS v, s FROM {a} x",
+    "SELECT k, (SELECT count(*) + 1 FROM {b} y WHERE x.k = k AND g = x.g) AS g, v, s FROM {a} x",
+    "SELECT k, g, (SELECT count(*) FROM {b} y WHERE y.k < x.k AND y.g = 1) AS v, s FROM {a} x",
+    "SELECT g AS k, 0 AS g, count(*) AS v, 'q' AS s FROM {a} x "
+    "WHERE v >= (SELECT min(v) + 1 FROM {b} y WHERE y.k = x.k AND s <> 'a') GROUP BY x.g",
+    "FROM {a} x WHERE EXISTS (FROM {b} y WHERE y.k = x.k AND NOT EXISTS (FROM {c} w WHERE w.k = y.v))",
+    "SELECT k, x.g, y.v, x.s FROM {a} x FULL JOIN {b} y USING (k)",
+    "SELECT x.k, y.g, y.v, x.s FROM {a} x FULL JOIN {b} y ON x.k = y.k AND x.v > y.v "
+    "WHERE x.g IS DISTINCT FROM 1",
+    "SELECT k, count(x.g) AS g, median(y.v)::INT AS v, 'f' AS s FROM {a} x FULL JOIN {b} y USING (k) "
+    "GROUP BY k",
+    "SELECT k, g, v, s FROM {a} x NATURAL JOIN (SELECT k, g FROM {b} y) z",
+    "SELECT k, 1 AS g, v, name AS s FROM (UNPIVOT (SELECT k, g::INT AS g, v::INT AS w FROM {a} x) ON g, w "
+    "INTO NAME name VALUE v)",
+]
+REWRITTEN = TOTALS + SET_OPERATIONS + SUBQUERIES
+ALL = LOCAL + STACKED + REWRITTEN
+
+# Shapes that look local and are not, or that only some changes reach locally.
+TRAPS = [
+    "SELECT * FROM {a} x WHERE v > (SELECT avg(v) FROM {b} y)",
+    "SELECT * FROM {a} x WHERE v < (SELECT avg(v) FROM {b} y WHERE y.k = x.k)",
+    "SELECT * FROM {a} x WHERE v < (SELECT sum(v) FROM {b} y WHERE y.k < x.k AND y.g = x.g)",
     "SELECT * FROM {a} x ORDER BY ALL LIMIT 9",
+    "SELECT k, g, 1 AS v, s FROM {a} x WHERE g > 0 ORDER BY x.v, k, g, s LIMIT 5",
+    "SELECT x.* FROM {a} x JOIN {b} y USING (k) ORDER BY 3 DESC, 1, 2, 4 LIMIT 3",
     "SELECT min(g) AS k, max(g) AS g, count(*)::INT AS v, min(s) AS s FROM {a} x GROUP BY x.k",
     "SELECT g AS k, v AS g, count(*) OVER (PARTITION BY k)::INT AS v, s FROM {a} x",
     "SELECT v AS k, g, v, s FROM {a} x QUALIFY count(*) OVER (PARTITION BY k) > 2",
@@ -154,16 +213,27 @@ TRAPS = [
     "SELECT v AS k, g, v, s FROM {a} x QUALIFY count(*) OVER (PARTITION BY x.k) > 2",
     "SELECT k, count(*) OVER (PARTITION BY k)::INT AS g, count(*) OVER (PARTITION BY g)::INT AS v, s "
     "FROM {a} x",
-    "SELECT k, g, rank() OVER (ORDER BY count(*))::INT AS v, min(s) AS s FROM {a} x GROUP BY k, g",
+    "SELECT k, g, dense_rank() OVER (ORDER BY v) AS v, s FROM {a} x WHERE g = 1",
     "SELECT max(k) AS k, min(g) AS g, count(*)::INT AS v, 'all' AS s FROM {a} x GROUP BY ALL",
-    "SELECT k, x.g, y.v, x.s FROM {a} x FULL JOIN {b} y USING (k)",
-    "SELECT * FROM {a} x EXCEPT ALL SELECT * FROM {b} y",
-    "SELECT * FROM {a} x UNION SELECT * FROM {b} y",
-    "SELECT DISTINCT ON (k) * FROM {a} x ORDER BY k, g, v, s",
+    "SELECT count(DISTINCT k) AS k, 0 AS g, median(v)::INT AS v, 'm' AS s FROM {a} x WHERE g = 1",
+    "SELECT 1 AS k, 1 AS g, count(*) AS v, 'c' AS s FROM {a} x WHERE k = {n} AND g = 1 GROUP BY 1",
+    "SELECT k, 0 AS g, count(*) AS v, 'd' AS s FROM {a} x GROUP BY GROUPING SETS ((k), (k), ())",
+    "SELECT k, g, (SELECT v FROM {b} y WHERE y.k = x.k ORDER BY v LIMIT 1) AS v, s FROM {a} x",
+    "SELECT k, (SELECT count(*) FROM {b} y WHERE y.k = x.k) AS g, sum(v) AS v, 'u' AS s "
+    "FROM {a} x GROUP BY k",
+    "SELECT k, (SELECT count(*) FROM {b} y) AS g, v, s FROM {a} x WHERE g IS NULL OR k < 4",
+    "SELECT k, x.g, y.v, z.s FROM {a} x FULL JOIN {b} y USING (k) FULL JOIN {c} z USING (k) WHERE x.g = 1",
+    "SELECT x.k, y.g, y.v, x.s FROM {a} x FULL JOIN {b} y ON x.k = y.k + 1",
+    "SELECT x.k, y.g, z.v, x.s FROM {a} x LEFT JOIN ({b} y JOIN {c} z ON y.v = z.k AND z.g = 1) ON x.k = y.k",
+    "SELECT x.k, x.g, y.v, x.s FROM {a} x ASOF LEFT JOIN {b} y ON x.g = y.g AND x.v >= y.v",
+    "SELECT g AS k, g, max(y.v) AS v, 'a' AS s FROM {a} x ASOF JOIN {b} y USING (g, v) GROUP BY g",
+    "SELECT k, a AS g, b AS v, 'p' AS s FROM (PIVOT {a} ON s IN ('a', 'b') USING sum(v) GROUP BY k)",
+    "SELECT k, a AS g, b AS v, 'p' AS s FROM (SELECT k, s, v FROM {a} x) PIVOT (max(v) FOR s IN ('a', 'b'))",
+    "WITH RECURSIVE r AS (SELECT k::INT AS k FROM {a} x WHERE g = 1 UNION SELECT y.v::INT % 12 FROM r "
+    "JOIN {b} y USING (k)) SELECT k, 0 AS g, 0 AS v, 'r' AS s FROM r",
     "SELECT x.k, x.g, l.v, x.s FROM {a} x, LATERAL (SELECT count(*)::INT AS v FROM {b} y WHERE y.k = x.k) l",
     "SELECT x.k, l.g, l.v, x.s FROM {a} x, LATERAL (SELECT g, max(v) AS v FROM {b} y WHERE y.k = x.k "
     "GROUP BY g) l",
     "SELECT x.k, l.g, l.v, x.s FROM {a} x, LATERAL (SELECT g, v FROM {b} y WHERE y.k = x.k AND y.g = x.g) l",
     "FROM {a} x WHERE EXISTS (FROM {b} y WHERE y.k = x.k LIMIT 1 OFFSET 1)",
-    "FROM {a} x WHERE EXISTS (FROM {b} y WHERE y.k = x.k AND NOT EXISTS (FROM {c} w WHERE w.k = y.v))",
 ]

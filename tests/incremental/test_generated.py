@@ -1,7 +1,7 @@
 import pytest
 
 from tests.incremental.generated import SOURCES, Trial, run_trial
-from tests.incremental.shapes import LOCAL, TRAPS
+from tests.incremental.shapes import LOCAL, REWRITTEN, TRAPS
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -26,14 +26,25 @@ def test_every_local_shape_is_maintained_with_both_inputs_changing(tmp_path, wra
         assert rebuilt == {}
 
 
-def test_shapes_that_only_look_local_are_exact(tmp_path):
-    trial = Trial(tmp_path, 2)
-    for shape in TRAPS:
-        trial.add(shape.format(a="one", b="two", c="three"))
+@pytest.mark.parametrize("seed", [1, 3])
+def test_rewritten_shapes_are_maintained_and_exact(tmp_path, seed):
+    trial = Trial(tmp_path, seed)
+    names = [trial.add(shape.format(a="one", b="two", c="three", n=2)) for shape in REWRITTEN]
     trial.tick()
-    for _ in range(6):
-        trial.change(SOURCES)
+    for changed in (["one"], ["two"], SOURCES, SOURCES):
+        trial.change(changed)
         results = trial.tick()
-    reasons = " ".join(result.reason for result in results.values())
-    for construct in ("ROLLUP", "NOT IN", "scalar subquery", "LIMIT", "FULL JOIN", "EXCEPT"):
-        assert construct in reasons
+        maintained = {trial.queries[name]: results[f"main.{name}"] for name in names}
+        assert {query: one.reason for query, one in maintained.items() if one.action == "rebuild"} == {}
+
+
+def test_shapes_that_only_look_local_are_exact(tmp_path):
+    trial = Trial(tmp_path, 5)
+    for shape in TRAPS:
+        trial.add(shape.format(a="one", b="two", c="three", n=2))
+    trial.tick()
+    for changed in (*([name] for name in SOURCES), SOURCES, SOURCES):
+        trial.change(changed)
+        trial.tick()
+    for construct in ("LIMIT", "no PARTITION BY", "a correlated subquery", "a recursive CTE"):
+        assert any(construct in reason for reason in trial.refusals)

@@ -1,50 +1,113 @@
 """The one entry point of incremental maintenance. It loads the rest only when there is work."""
 
-import re
+import time
+import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
+from functools import partial
 
+from ondatra_sched.errors import OndatraError
+from ondatra_sched.pipeline.incremental.costs import BYTES_PER_ROW, Costs, is_forced
 from ondatra_sched.pipeline.plan import Plan
+from ondatra_sched.pipeline.state.store import MustWrite
 from ondatra_sched.pipeline.targets import Target
 from ondatra_sched.pipeline.workspace import Workspace
-from ondatra_sched.warehouse.changes import NotIncremental, Unsupported
-from ondatra_sched.warehouse.session import QueryError
-from ondatra_sched.warehouse.write_result import WriteResult
+from ondatra_sched.sources.source import NotReady
+from ondatra_sched.warehouse.changes import NotIncremental, OwnFault, TooCostly, Unsupported
+from ondatra_sched.warehouse.session import OutOfTime, QueryError
+from ondatra_sched.warehouse.write_result import WriteResult, create_table
 
-_UNKNOWN_NAME = re.compile("Referenced|Cannot extract field")
+_NO_STAGE = "its last build was too quick to repay a stage"
 
 
 def why_not(workspace: Workspace, target: Target) -> NotIncremental | None:
-    """Return why the target is always rebuilt, as far as its query alone tells."""
-    from ondatra_sched.pipeline.incremental.shaping import shape_of
+    """Return why the target is always rebuilt, as far as its query and the tables that exist tell."""
+    from ondatra_sched.pipeline.incremental.reading import Reading, UnknownInput
 
+    if target.info.row_wise and not target.is_view:
+        return None
     try:
-        shape_of(workspace, target)
+        with suppress(QueryError, UnknownInput):
+            Reading(workspace, target, {}).compile(may_store=True)
     except NotIncremental as refusal:
         return refusal
     return None
 
 
+def could_use_change(workspace: Workspace, target: Target) -> bool:
+    """Tell whether the target would try to apply the next change of an input."""
+    costs = Costs.of(workspace.store.get(target.key))
+    return not (target.always or costs.refusal or costs.is_paused)
+
+
 def may_have_stages(workspace: Workspace, plan: Plan) -> bool:
-    models = workspace.graph.models
-    views = [models[key] for key in plan.inputs.tables if key in models and models[key].kind == "view"]
-    return plan.target.info.is_keyed or any(view.info.is_keyed for view in views)
+    """Tell whether a build is worth compiling the query for, and storing its stages."""
+    return not plan.target.always and (is_forced() or _costs_for_build(plan).repays_stages(_input_rows(plan)))
 
 
-def build(workspace: Workspace, plan: Plan, table: str) -> WriteResult:
-    """Create or replace the table by way of its stages, inside a transaction."""
-    from ondatra_sched.pipeline.incremental.staging import fill_by_stages
+def build(workspace: Workspace, plan: Plan, table: str, *, by_stages: bool = True) -> WriteResult:
+    """Create or replace the table from its query, inside a transaction, and remember what that took."""
+    costs, session, query = _costs_for_build(plan), workspace.session, plan.inputs.query()
+    make = partial(create_table, session, table, query)
+    if by_stages:
+        from ondatra_sched.pipeline.incremental.maintenance import build_by_stages
+        from ondatra_sched.pipeline.incremental.reading import Reading
 
-    return fill_by_stages(workspace, plan.target, plan.inputs, plan.inputs.query(), table)
+        try:
+            columns = session.columns(f"FROM ({query})")
+        except QueryError as error:
+            raise Unsupported(
+                error.message
+            ) from None  # the query as it was written fails with the right line
+        reading = Reading(workspace, plan.target, plan.inputs.scans)
+        try:
+            program = reading.compile(may_store=costs.repays_stages(_input_rows(plan)))
+            costs.refusal, costs.program = "", program if reading.may_keep(program) else None
+        except Unsupported as refusal:
+            costs.refusal, costs.is_hopeless = str(refusal), True
+        if costs.program and costs.program["stages"]:
+            make = partial(build_by_stages, reading, costs.program, table, columns, costs)
+    started = time.perf_counter()
+    written = make()
+    costs.note_build(time.perf_counter() - started, _input_rows(plan))
+    return replace(written, incremental=costs.as_json())
 
 
 def update(workspace: Workspace, plan: Plan) -> WriteResult:
     """Apply the changes of the target's inputs to its table, inside a transaction."""
-    from ondatra_sched.pipeline.incremental.maintenance import maintain_target
+    costs, rows = Costs.of(plan.before), _input_rows(plan)
+    if any(table.state.kind == "view" and key in plan.changed for key, table in plan.inputs.tables.items()):
+        raise Unsupported("a view that it reads changed")
+    if costs.refusal:
+        raise (TooCostly if costs.refusal == _NO_STAGE else Unsupported)(costs.refusal, is_lasting=True)
+    if costs.is_paused:
+        raise TooCostly("a rebuild has been quicker")
+    from ondatra_sched.pipeline.incremental.maintenance import apply_changes
+    from ondatra_sched.pipeline.incremental.reading import Reading
 
-    tables = [key for key in plan.inputs.tables if key in plan.changed]
-    scans = [scan for scan in plan.inputs.scans if scan in plan.changed]
-    return maintain_target(workspace, plan.target, plan.before, plan.inputs, tables, scans)
+    reading = Reading(workspace, plan.target, plan.inputs.scans)
+    is_small = reading.note_changes(plan)
+    if not (program := costs.program):
+        try:
+            program = reading.compile(may_store=False)
+        except Unsupported as refusal:
+            raise Unsupported(str(refusal), is_lasting=True) from None
+        if program["stages"]:
+            raise TooCostly(_NO_STAGE, is_lasting=True)
+        costs.program = program if reading.may_keep(program) else None
+    started = time.perf_counter()
+    try:
+        with nullcontext() if is_forced() else workspace.session.within(costs.budget(rows)):
+            written = apply_changes(reading, program, plan.before.held, costs)
+    except OutOfTime:
+        raise TooCostly("the change took as long as a rebuild", is_loss=is_small) from None
+    except NotIncremental as fallback:
+        fallback.is_loss = is_small and costs.is_loss(time.perf_counter() - started, rows, share=0.3)
+        raise
+    if is_small:
+        costs.note_change(is_loss=costs.is_loss(time.perf_counter() - started, rows))
+    return replace(written, incremental=costs.as_json())
 
 
 @contextmanager
@@ -52,9 +115,42 @@ def falling_back(workspace: Workspace) -> Iterator[None]:
     """Turn what goes wrong in a transaction that is only a short cut into NotIncremental."""
     try:
         yield
-    except QueryError as error:
-        is_unbound = error.kind == "BinderException" and _UNKNOWN_NAME.search(error.message)
-        why = "a correlated subquery" if is_unbound else error.message.splitlines()[0]
-        raise Unsupported(why) from None
-    except (LookupError, RecursionError):
-        raise Unsupported("its parse tree has a form that is not known") from None
+    except Exception as error:
+        if isinstance(error, QueryError) and not error.is_in_text:
+            # It may have met a row that the query as it was written never computes.
+            raise Unsupported(error.message.splitlines()[0]) from None
+        is_expected = isinstance(error, NotIncremental | OndatraError | OSError | NotReady | MustWrite)
+        if is_expected and not isinstance(error, QueryError):
+            raise
+        fault = OwnFault(f"a fault in ondatrasql ({type(error).__name__}); the log has its traceback")
+        if is_forced():
+            raise AssertionError(str(fault)) from error
+        workspace.observer.log(
+            f"The incremental code failed, so the table is rebuilt.\n{traceback.format_exc()}"
+        )
+        raise fault from error
+
+
+def _costs_for_build(plan: Plan) -> Costs:
+    """Return what is still known once the table is built again."""
+    fallback, costs = plan.reason.fallback, Costs.of(plan.before)
+    fallback = fallback if isinstance(fallback, NotIncremental) else None
+    if not plan.changed:  # its query may be another now
+        return Costs(build_seconds=costs.build_seconds)
+    if fallback and fallback.is_loss:
+        costs.note_change(is_loss=True)
+    elif costs.is_paused:
+        costs.pause -= 1
+    is_lasting = bool(fallback and fallback.is_lasting)
+    return replace(
+        costs,
+        program=None,
+        stages=[],
+        refusal=str(fallback) * is_lasting,
+        is_hopeless=costs.is_hopeless and is_lasting,
+    )
+
+
+def _input_rows(plan: Plan) -> int:
+    files = sum(source.size for source in plan.inputs.scans.values()) // BYTES_PER_ROW
+    return files + sum(table.state.rows for table in plan.inputs.tables.values())

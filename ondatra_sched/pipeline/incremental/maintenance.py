@@ -1,81 +1,93 @@
-"""Applies the changes of a target's inputs to its table, where the query's shape allows."""
+"""Runs a program: builds its tables, or applies the changes of its inputs to them, stages first."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 
-from ondatra_sched.pipeline.incremental.maintainer import Maintainer
-from ondatra_sched.pipeline.incremental.scope import Scopes
-from ondatra_sched.pipeline.incremental.shapes import keyed_blocks
-from ondatra_sched.pipeline.incremental.shaping import inputs_of, scans_in_place, shape_of
-from ondatra_sched.pipeline.incremental.stages import Stager
-from ondatra_sched.pipeline.inputs import Inputs as Reading
-from ondatra_sched.pipeline.state.store import State
-from ondatra_sched.pipeline.targets import Target
-from ondatra_sched.pipeline.workspace import Workspace
-from ondatra_sched.sources.scan import Scan
-from ondatra_sched.warehouse.changes import Change, NotIncremental, TooLarge, is_too_large, net, too_large
+from ondatra_sched.pipeline.incremental.costs import Costs, is_forced
+from ondatra_sched.pipeline.incremental.inputs import Input, Inputs
+from ondatra_sched.pipeline.incremental.program import Program, Step, sources_of, stage_input
+from ondatra_sched.pipeline.incremental.reading import Reading
+from ondatra_sched.pipeline.incremental.strategies import STRATEGIES
+from ondatra_sched.pipeline.incremental.strategies.table import Table
+from ondatra_sched.sql.quoting import identifiers
+from ondatra_sched.warehouse.changes import Change, NotIncremental, Unsupported, most_rows
+from ondatra_sched.warehouse.fingerprint import Fingerprint, fingerprint
 from ondatra_sched.warehouse.session import Column
-from ondatra_sched.warehouse.write_result import WriteResult
+from ondatra_sched.warehouse.write_result import WriteResult, create_table
+
+# Up to here, computing a table whole takes less time than the statements of any strategy.
+_FEW_ROWS = 5_000
+_MANY_ROWS = 500_000
 
 
-def maintain_target(
-    workspace: Workspace,
-    target: Target,
-    before: State,
-    reading: Reading,
-    changed: list[str],
-    changed_scans: list[Scan],
+def build_by_stages(
+    reading: Reading, program: Program, table: str, columns: Sequence[Column], costs: Costs
 ) -> WriteResult:
-    """Inside a transaction. `changed` are the keys of the tables that changed."""
-    shape, in_place = shape_of(workspace, target), scans_in_place(target, reading)
-    inputs = inputs_of(workspace, target, reading, shape)
-    if set(changed) - inputs.tables.keys() or set(changed_scans) - set(map(in_place.get, inputs.tables)):
-        raise NotIncremental(
-            "a view that it reads changed, or a table or file that it reads by way of a macro"
-        )
-    for key, table in inputs.tables.items():
-        if key not in in_place and key not in before.inputs:
-            raise NotIncremental("it reads a table or files that it did not follow before")
-        if key in changed:
-            table.note(_change_of_table(workspace, key, before.inputs[key]))
-        elif in_place.get(key) in changed_scans:
-            table.note(_change_of_files(workspace, reading, in_place[key], table.columns))
-    if shape.relies_on_order:
-        _require_order(workspace, target, {key: inputs.tables[key].change for key in changed}, changed_scans)
-    scopes, columns, size = Scopes(inputs), before.held.columns, inputs.rows(shape.root)
-    scopes.know(shape.root, columns)
-    stager = Stager(shape, scopes, target.stage_table, before.staged_for)
-    if len(stager.stages) != len(before.stages):
-        raise NotIncremental("a subquery that groups or has a window, and cannot be computed on its own")
-    maintainer, sizes = Maintainer(scopes, size), []
-    for stage, rows in zip(stager.stages, before.stages, strict=True):
-        sizes.append(maintainer.update_stage(stage.node, stage.table, rows))
-    change = maintainer.update(stager.root, target.table, columns, before.rows)
-    change = replace(change, is_at_end=target.keeps_order and not (sizes or keyed_blocks(stager.root)))
-    return replace(before.held.after(change), stages=sizes, staged_for=before.staged_for)
+    """`columns` are those of the query as it was written."""
+    inputs, session = reading.inputs, reading.inputs.session
+    for number, step in enumerate(program["stages"]):
+        stage, own = reading.target.stage_table(number), [Column(*column) for column in step["columns"]]
+        with session.sorting_for_windows() if _keeps_most_rows(inputs, step) else nullcontext():
+            session.run(f"CREATE OR REPLACE TABLE {stage} AS {_named(inputs, step, own)}")
+        costs.stages.append([*fingerprint(session, stage, own)])
+        inputs[stage_input(number)] = Input(stage, own, costs.stages[-1][0])
+    written = create_table(session, table, f"{_named(inputs, program['result'], columns)} {program['order']}")
+    if written.columns != columns:
+        raise Unsupported("its stages change the type of a column")
+    return replace(written, stages=[rows for rows, _ in costs.stages])
 
 
-def _require_order(
-    workspace: Workspace, target: Target, changes: dict[str, Change | None], scans: list[Scan]
-) -> None:
-    """Where order counts, rows may only have been added at the end."""
-    models = workspace.graph.models
-    ordered = [change for key, change in changes.items() if key in models and models[key].keeps_order]
-    if (target.keeps_order and scans) or not all(change and change.is_at_end for change in ordered):
-        raise NotIncremental("it relies on the order of its input, and rows were not just added at the end")
+def apply_changes(reading: Reading, program: Program, held: WriteResult, costs: Costs) -> WriteResult:
+    reading.require_known_changes(program)
+    inputs, target, stages = reading.inputs, reading.target, []
+    size = 0  # of the largest input so far
+    for number, (step, stored) in enumerate(zip(program["stages"], costs.stages, strict=True)):
+        name, columns = target.stage_table(number), [Column(*column) for column in step["columns"]]
+        size = max(size, inputs.rows(step["query"]))
+        change = _update(Table(inputs, name, columns, stored[0], size), step, has_stages=True)
+        stages.append([*Fingerprint(*stored).plus(change.fingerprint)])
+        inputs[stage_input(number)] = Input(name, columns, stages[-1][0])
+        inputs[stage_input(number)].note(change)
+    step, size = program["result"], max(size, inputs.rows(program["result"]["query"]))
+    table = Table(inputs, target.table, held.columns, held.fingerprint.rows, size)
+    change = _update(table, step, has_stages=bool(stages))
+    is_at_end = target.keeps_order and not (stages or change.deleted) and "delta" in step["strategies"]
+    costs.stages = stages
+    return replace(held.after(replace(change, is_at_end=is_at_end)), stages=[rows for rows, _ in stages])
 
 
-def _change_of_table(workspace: Workspace, key: str, version: str) -> Change:
-    if not (change := workspace.change_log.since(key, version)):
-        if workspace.change_log.was_replaced(key):
-            raise TooLarge("that change is too large, or is one of columns")
-        raise NotIncremental("that change is not known row by row")
-    if is_too_large(change.inserted, change.deleted, workspace.store.get(key).rows):
-        raise too_large()
-    return change
+def _update(table: Table, step: Step, *, has_stages: bool) -> Change:
+    """Take the first strategy that can apply the change, or else compute the table whole."""
+    inputs, query = table.inputs, step["query"]
+    if not inputs.has_changed(query):
+        return table.no_change()
+    read = [inputs[key].rows for key in sources_of(query)]
+    is_tiny = has_stages and max(table.rows, sum(read)) <= _FEW_ROWS and not is_forced()
+    refusal: NotIncremental = Unsupported(step["why_whole"])
+    try:
+        for name, prepared in {} if is_tiny else step["strategies"].items():
+            change: Change | None = STRATEGIES[name].apply(table, prepared)
+            if change:
+                return change
+    except NotIncremental as found:
+        refusal = found
+    # All of a small table is still less work than a rebuild, which would compute the stages too.
+    if not has_stages or table.rows > max(most_rows(-1, table.input_rows), _FEW_ROWS):
+        raise refusal
+    # Statistics make it quicker, and are safe where no input is empty.
+    with inputs.session.with_statistics_again() if all(read) else nullcontext():
+        return table.rewrite(inputs.sql(query), step["is_sorted"])
 
 
-def _change_of_files(workspace: Workspace, reading: Reading, scan: Scan, columns: Sequence[Column]) -> Change:
-    if not (appended := reading.scans[scan].appended()):
-        raise NotIncremental("rows left files that it reads in place; load them in a model of their own")
-    return net(workspace.session, columns, [f"FROM {appended}"], [])
+def _named(inputs: Inputs, step: Step, columns: Sequence[Column]) -> str:
+    return f"FROM ({inputs.sql(step['query'])}) AS result({identifiers(name for name, _ in columns)})"
+
+
+def _keeps_most_rows(inputs: Inputs, step: Step) -> bool:
+    """Tell of a window over one large table with few rows to a key, which is quicker to store sorted."""
+    groups, rows = step["strategies"].get("recompute groups"), inputs.rows(step["query"])
+    if rows < _MANY_ROWS or not groups or not groups["is_window_on_table"]:
+        return False
+    keys = f"SELECT approx_count_distinct(hash(*COLUMNS(*))) FROM ({inputs.sql(groups['keys'])})"
+    return bool(inputs.session.value(keys) > rows // 2)

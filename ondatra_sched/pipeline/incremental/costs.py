@@ -1,0 +1,77 @@
+"""What a table's builds and changes have taken, and which of the two to choose next."""
+
+import os
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from ondatra_sched.pipeline.state.store import State
+
+if TYPE_CHECKING:
+    from ondatra_sched.pipeline.incremental.program import Program
+
+FORMAT = 1  # what was remembered in another format is forgotten
+BYTES_PER_ROW = 50  # in a file; a guess is enough
+
+# A stage costs each change several statements. A build below both of these is quicker than that.
+SECONDS_FOR_STAGES = 0.03
+ROWS_FOR_STAGES = 50_000
+_LEAST_BUDGET = 0.06  # seconds; below this, timings are mostly noise
+# A rebuild costs more than its build: a larger commit, and finding what changed for the dependants.
+_REBUILD_PER_BUILD = 1.25
+_LONGEST_PAUSE = 256
+
+
+def is_forced() -> bool:
+    """Tell whether changes are applied whatever they cost, and our own faults are fatal, as in tests."""
+    return os.environ.get("ONDATRA_INCREMENTAL") == "always"
+
+
+@dataclass
+class Costs:
+    """All that is remembered of one table, in `State.incremental`."""
+
+    build_seconds: float = 0
+    build_rows: int = 0  # in its inputs then
+    losses: int = 0  # small changes in a row that took longer than a rebuild
+    pause: int = 0  # rebuilds to go before a change is tried again
+    refusal: str = ""  # why no change can be applied to the table as it was built
+    is_hopeless: bool = False  # nor would stages help
+    program: "Program | None" = None
+    stages: list[list[int]] = field(default_factory=list)  # the fingerprint of each
+
+    @staticmethod
+    def of(state: State) -> "Costs":
+        known = dict(state.incremental)
+        return Costs(**known) if known.pop("format", None) == FORMAT else Costs()
+
+    def as_json(self) -> dict[str, Any]:
+        return {"format": FORMAT} | {name: value for name, value in vars(self).items() if value}
+
+    @property
+    def is_paused(self) -> bool:
+        return self.pause > 0 and not is_forced()
+
+    def repays_stages(self, rows: int) -> bool:
+        is_slow = rows >= ROWS_FOR_STAGES or (self.build_seconds >= SECONDS_FOR_STAGES and not is_forced())
+        return is_slow and not (self.is_paused or self.is_hopeless)
+
+    def budget(self, rows: int) -> float:
+        """Return the seconds after which a change is given up, for inputs of this size."""
+        return max(self._rebuild_seconds(rows), _LEAST_BUDGET)
+
+    def is_loss(self, seconds: float, rows: int, share: float = 1) -> bool:
+        return seconds > share * self._rebuild_seconds(rows)
+
+    def note_build(self, seconds: float, rows: int) -> None:
+        self.build_seconds, self.build_rows = round(seconds, 5), rows
+
+    def note_change(self, *, is_loss: bool) -> None:
+        """Pause for longer with each loss. A pause drops the stages, so one slow moment does not start it."""
+        self.losses = self.losses + 1 if is_loss else 0
+        if self.losses > bool(self.stages):
+            self.pause = min(4 << min(self.losses, 8), _LONGEST_PAUSE)
+
+    def _rebuild_seconds(self, rows: int) -> float:
+        if not self.build_seconds:  # it was built before times were kept
+            return 3600
+        return self.build_seconds * _REBUILD_PER_BUILD * max(rows / max(self.build_rows, 1), 1)

@@ -1,0 +1,65 @@
+"""The keys that a change affects, and a condition that picks their rows."""
+
+from collections.abc import Sequence
+
+from ondatra_sched.pipeline.incremental.strategies.table import Table
+from ondatra_sched.sql.quoting import literal
+from ondatra_sched.warehouse.changes import most_rows, too_large
+from ondatra_sched.warehouse.fingerprint import is_plain
+from ondatra_sched.warehouse.session import ROW_GROUP, Session
+
+# DuckDB pushes a list of literals down to the scan, and skips row groups by it; a subquery it does not.
+_MOST_LITERALS = 1000
+_MOST_LISTS = 3
+
+
+class AffectedKeys:
+    def __init__(self, session: Session, query: str, width: int, input_rows: int) -> None:
+        """The keys are the first `width` columns of `query`."""
+        self._names = ", ".join(f"_ondatra_key{number}" for number in range(width))
+        self._table, self.count = session.scratch(
+            f"SELECT DISTINCT {self._names} FROM ({query}) AS found({self._names})"
+        )
+        if self.count > most_rows(-1, input_rows):
+            raise too_large()
+        self._types = [column.type for column in session.columns(self._table)] if self.count else []
+        listable = [n for n, kind in enumerate(self._types) if is_plain(kind) or kind in ("VARCHAR", "UUID")]
+        lists = ", ".join(
+            f"CASE WHEN count(DISTINCT _ondatra_key{n}) <= {_MOST_LITERALS} "
+            f"THEN list(DISTINCT _ondatra_key{n}::VARCHAR) END"
+            for n in listable
+        )
+        values = session.rows(f"SELECT {lists} FROM {self._table}")[0] if listable else ()
+        found = [(index, texts) for index, texts in zip(listable, values, strict=True) if texts]
+        self._lists = sorted(found, key=lambda pair: -len(pair[1]))[:_MOST_LISTS]
+
+    def condition(self, expressions: Sequence[str]) -> str:
+        """Return SQL that is true for every row with one of the keys, and maybe for whole other keys."""
+        terms = [_one_of(expressions[index], self._types[index], texts) for index, texts in self._lists]
+        if len(terms) < len(expressions) or len(expressions) > 1:
+            # hash() agrees with GROUP BY on what is equal, whatever the type.
+            typed = ", ".join(
+                f"CAST({sql} AS {kind})" for sql, kind in zip(expressions, self._types, strict=True)
+            )
+            terms.append(f"hash({typed}) IN (SELECT hash({self._names}) FROM {self._table})")
+        return " AND ".join(terms)
+
+
+def sharing_keys(table: Table, keys: Sequence[str], relation: str) -> str:
+    """Return a condition that picks the stored rows with the keys of a relation like the table."""
+    listed = ", ".join(keys)
+    if not keys:
+        return "true"
+    if table.rows <= ROW_GROUP:  # there is nothing to skip
+        return f"hash({listed}) IN (SELECT hash({listed}) FROM {relation})"
+    query = f"SELECT {listed} FROM {relation}"
+    return AffectedKeys(table.inputs.session, query, len(keys), table.input_rows).condition(keys)
+
+
+def _one_of(expression: str, kind: str, texts: list[str | None]) -> str:
+    is_number = kind.endswith(("INT", "INTEGER"))
+    values = [text if is_number else literal(text) for text in texts if text is not None]
+    terms = [f"({expression}) IN ({', '.join(values)})"] if values else []
+    # `OR ... IS NULL` slows the scan, so only where a key is NULL.
+    terms += [f"({expression}) IS NULL"] if None in texts else []
+    return f"({' OR '.join(terms)})"

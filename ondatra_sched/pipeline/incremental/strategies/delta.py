@@ -1,0 +1,136 @@
+"""Filters, projections, unions, joins and subqueries: the change follows from the changed rows.
+
+The operands change one at a time, each against the others as they stand at that moment:
+
+    joined:    dQ = Q(.., dR, ..)
+    matching:  dQ = Q'(.., R after, ..) - Q'(.., R before, ..)    Q' is Q for the rows that match dR
+"""
+
+from typing import NamedTuple
+
+from ondatra_sched.pipeline.incremental.inputs import Inputs, union
+from ondatra_sched.pipeline.incremental.plan.logical_plan import Node, Source, keyed_blocks
+from ondatra_sched.pipeline.incremental.plan.matching import compiled_for_delta
+from ondatra_sched.pipeline.incremental.plan.scope import Scopes
+from ondatra_sched.pipeline.incremental.program import CHANGED, Operand, Query, filled
+from ondatra_sched.pipeline.incremental.strategies.table import Table
+from ondatra_sched.sql.quoting import identifier
+from ondatra_sched.warehouse import changes
+from ondatra_sched.warehouse.changes import Change, Unsupported, most_rows, net, too_large
+from ondatra_sched.warehouse.session import Column
+
+# Reading a row is about this much cheaper than writing one.
+_READS_PER_WRITE = 10
+
+
+class Delta(NamedTuple):
+    """Queries for the rows that come and go. A row may be in both."""
+
+    added: list[str]
+    removed: list[str]
+
+    @staticmethod
+    def of(change: Change | None) -> "Delta":
+        if not change:
+            return Delta([], [])
+        return Delta([change.rows(1)] * bool(change.inserted), [change.rows(-1)] * bool(change.deleted))
+
+    @property
+    def terms(self) -> list[str]:
+        return self.added + self.removed
+
+
+def prepare(scopes: Scopes, node: Node) -> Query | str | None:
+    if isinstance(node, Source):
+        return node.key
+    return None if keyed_blocks(node) else compiled_for_delta(scopes, node)
+
+
+def apply(table: Table, query: Query | str) -> Change:
+    change = netted(table, delta(table.inputs, query), table.rows + table.input_rows // _READS_PER_WRITE)
+    changes.apply(table.inputs.session, table.name, change)
+    return change
+
+
+def netted(table: Table, found: Delta, size: int) -> Change:
+    """Return a delta as a change, unless that costs more than writing `size` rows."""
+    session = table.inputs.session
+
+    def limited(sign: int, queries: list[str]) -> list[str]:
+        # One changed row of a small table may reach most of the result: stop as soon as that shows.
+        limit = most_rows(sign, size)
+        query = f"FROM ({union(queries)}) LIMIT {limit + 1}"
+        if not (found.added and found.removed):
+            return [query] if queries else []
+        relation, rows = session.scratch(query)
+        if rows > limit:
+            raise too_large()
+        return [f"FROM {relation}"] if rows else []
+
+    removed = limited(-1, found.removed)
+    change = net(session, table.columns, limited(1, found.added), removed)
+    if change.inserted > most_rows(1, size) or change.deleted > most_rows(-1, size):
+        raise too_large()
+    return change
+
+
+def delta(inputs: Inputs, query: Query | str) -> Delta:
+    """Return the terms of a query's change. For a grouped query, each term is grouped by itself."""
+    if isinstance(query, str):
+        return Delta.of(inputs[query].change)
+    operands = query["operands"]
+    changed = {
+        slot: _of_operand(inputs, one) for slot, one in operands.items() if inputs.has_changed(one["query"])
+    }
+    # The largest goes first, so that its past is seldom needed.
+    slots = sorted((s for s in changed if changed[s].terms), key=lambda s: -inputs.rows(operands[s]["query"]))
+    now = {slot: inputs.sql(one["query"]) for slot, one in operands.items()} if slots else {}
+    if query.get("is_union"):
+        return _of_union(query, now, changed)
+    found = Delta([], [])
+    for index, slot in enumerate(slots):
+        operand, own = operands[slot], changed[slot]
+        texts = now | {
+            later: inputs.sql(operands[later]["query"], before=True) for later in slots[index + 1 :]
+        }
+        if operand.get("is_joined"):
+            for terms, rows in zip(found, own, strict=True):
+                terms += [filled(query["text"], texts | {slot: union(rows)})] if rows else []
+            continue
+        texts[CHANGED] = union(own.terms)
+        for terms, state in zip(found, (now[slot], inputs.sql(operand["query"], before=True)), strict=True):
+            terms.append(filled(operand["matching"], texts | {slot: _near(state, operand, texts[CHANGED])}))
+    return found
+
+
+def _of_operand(inputs: Inputs, operand: Operand) -> Delta:
+    """Store a delta of several terms, since the query around it would repeat their text."""
+    if not (operand.get("is_joined") or "matching" in operand):
+        raise Unsupported("a subquery or an outer join whose change can reach every row")
+    query = operand["query"]
+    found = delta(inputs, query)
+    if isinstance(query, str) or not found.terms:
+        return found
+    changed = [one for one in query["operands"].values() if inputs.has_changed(one["query"])]
+    if operand.get("is_joined") and (
+        query.get("is_union") or [one.get("is_joined") for one in changed] == [True]
+    ):
+        return found
+    return Delta.of(net(inputs.session, [Column(*column) for column in query["columns"]], *found))
+
+
+def _of_union(query: Query, now: dict[str, str], changed: dict[str, Delta]) -> Delta:
+    """The branches without a change stay, empty, since they have a say in the types."""
+    empties = {slot: f"FROM ({sql}) WHERE false" for slot, sql in now.items()}
+    sides = ({slot: union(own[side]) for slot, own in changed.items() if own[side]} for side in (0, 1))
+    return Delta(*([filled(query["text"], empties | rows)] if rows else [] for rows in sides))
+
+
+def _near(rows: str, operand: Operand, changed: str) -> str:
+    """Under a FULL JOIN, leave out the rows with other keys, which would only cancel."""
+    if "key" not in operand:
+        return rows
+    key = identifier(operand["key"])
+    return (
+        f"FROM ({rows}) AS own SEMI JOIN ({changed}) AS other ON own.{key} IS NOT DISTINCT FROM other.{key}"
+    )

@@ -1,0 +1,58 @@
+"""The table that a strategy changes."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ondatra_sched.pipeline.incremental.inputs import Inputs
+from ondatra_sched.sql.quoting import identifiers
+from ondatra_sched.warehouse.changes import ROW_ID, Change, apply, most_rows, net, require_row_ids, too_large
+from ondatra_sched.warehouse.session import Column
+
+
+class Stale(NamedTuple):
+    """Stored rows that are to be replaced, each with its ROW_ID."""
+
+    relation: str
+    size: int
+
+    @property
+    def rows(self) -> str:
+        return f"SELECT * EXCLUDE ({ROW_ID}) FROM {self.relation}"
+
+
+class Table(NamedTuple):
+    inputs: Inputs
+    name: str
+    columns: Sequence[Column]
+    rows: int
+    input_rows: int  # in the largest input of its query
+
+    def named(self, query: str) -> str:
+        """Give a query's columns the table's names."""
+        return f"FROM ({query}) AS result({identifiers(column.name for column in self.columns)})"
+
+    def no_change(self) -> Change:
+        return Change.none(self.columns)
+
+    def stale(self, condition: str) -> Stale:
+        require_row_ids(self.columns)
+        limit = most_rows(-1, max(self.rows, self.input_rows))
+        query = f"SELECT rowid AS {ROW_ID}, * FROM {self.name} WHERE {condition} LIMIT {limit + 1}"
+        if (found := Stale(*self.inputs.session.scratch(query))).size > limit:
+            raise too_large()
+        return found
+
+    def replace(self, stale: Stale, fresh: str) -> Change:
+        """Put the rows of a query in the place of the stale ones."""
+        change = net(self.inputs.session, self.columns, [fresh], [stale.rows] if stale.size else [])
+        apply(self.inputs.session, self.name, change, among=stale)
+        return change
+
+    def rewrite(self, query: str, is_sorted: bool) -> Change:
+        """Put the rows of a query, in its order, in the place of all the stored ones."""
+        session = self.inputs.session
+        fresh, _ = session.scratch(self.named(query))
+        change = net(session, self.columns, [f"FROM {fresh}"], [f"FROM {self.name}"])
+        if change.size or is_sorted:
+            session.run(f"DELETE FROM {self.name}; INSERT INTO {self.name} FROM {fresh}")
+        return change
