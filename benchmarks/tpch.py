@@ -1,72 +1,105 @@
-"""TPC-H's queries as models, under refreshes that add and delete orders."""
+"""The queries of TPC-H and TPC-DS as models, under refreshes that add some sales and delete others."""
 
 import json
 import re
+import statistics
 import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.bench import Bench, Figure, backdate
+from benchmarks.bench import Bench, Figure, Timing, at_most, backdate, faster
 from benchmarks.workloads import Project
 
-SCALE = 0.1
-REFRESHES = 6
-ORDERS_PER_REFRESH = 5
-STILL_TABLES = ("region", "nation", "supplier", "customer", "part", "partsupp")
-ORDER_KEYS = {"orders": "o_orderkey", "lineitem": "l_orderkey"}
+SCALE = 1
+REFRESHES = 5
+
+# The extension that makes the data has no build for DuckDB 2.0, so it runs in an environment of its own.
+_TPCDS_PACKAGES = ("duckdb==1.5.5", "duckdb-extension-tpcds==1.5.5")
+_MAKE_TPCDS = f"""
+import duckdb, duckdb_extension_tpcds as package, json, pathlib
+c = duckdb.connect()
+c.execute(f"LOAD '{{next(pathlib.Path(package.__path__[0]).rglob('*.duckdb_extension'))}}'")
+pathlib.Path("queries.json").write_text(json.dumps(dict(c.execute("FROM tpcds_queries()").fetchall())))
+c.execute("CALL dsdgen(sf = {SCALE})")
+for (table,) in c.execute("SHOW TABLES").fetchall():
+    c.execute(f"COPY {{table}} TO '{{table}}.parquet'")
+"""
 
 
 def tpch(bench: Bench) -> Iterator[Figure]:
-    generated = bench.folder("tpch-data")
+    """Each refresh adds one order in 1,000 and deletes another, with their lines."""
+    data = bench.folder("tpch-data")
     generator = bench.environment("tpchgen", "tpchgen-cli") / "tpchgen-cli"
     subprocess.run(
-        [generator, "parquet", "-s", str(SCALE), "--output-dir", generated], check=True, capture_output=True
+        [generator, "parquet", "-s", str(SCALE), "--output-dir", data], check=True, capture_output=True
     )
-    backdate(*generated.iterdir())
-    queries = re.findall(r"-- Q(\d+)\n(.*?);", (Path(__file__).parent / "tpch.sql").read_text(), re.DOTALL)
-    models = {f"main.{table}": f"FROM '{generated / table}.parquet'" for table in STILL_TABLES}
-    models |= {f"main.{table}": f"FROM 'data/{table}/*.parquet'" for table in ORDER_KEYS}
-    project = Project(bench, "tpch", models | {f"tpch.q{number}": query for number, query in queries})
+    yield from _measure(bench, "TPC-H", tpch_project(bench, data), 5)
 
-    def write(name: str, lowest: int, highest: int) -> None:
-        """The orders at these places of a fixed shuffle, with their lines."""
-        shuffled = f"SELECT o_orderkey FROM '{generated}/orders.parquet' ORDER BY hash(o_orderkey)"
-        chosen = f"{shuffled} LIMIT {highest - lowest} OFFSET {lowest}"
-        for table, key in ORDER_KEYS.items():
-            query = f"FROM '{generated / table}.parquet' WHERE {key} IN ({chosen}) ORDER BY {key}"
-            project.copy_to(f"data/{table}/{name}.parquet", query)
 
-    held_back = REFRESHES * ORDERS_PER_REFRESH
-    write("base", held_back, 10**9)
-    project.run()
-    actions: dict[str, list[tuple[str, str]]] = {f"tpch.q{number}": [] for number, _ in queries}
-    for refresh in range(REFRESHES):
-        step = refresh * ORDERS_PER_REFRESH
-        write(f"refresh{refresh}", step, step + ORDERS_PER_REFRESH)
-        write("base", held_back + step + ORDERS_PER_REFRESH, 10**9)
-        report = subprocess.run(
-            [bench.program, "run", "--json"], cwd=project.root, capture_output=True, check=True
-        )
-        for model in json.loads(report.stdout)["models"]:
-            actions.get(model["name"], []).append(
-                (model["action"], model["reason"].partition("incremental: ")[2])
-            )
-        project.bare()
-        project.check_against()
-    for name, taken in actions.items():
-        print(name, sorted(set(taken)), file=sys.stderr)
-    kinds = [{action for action, _ in taken} for taken in actions.values()]
-    always, sometimes = kinds.count({"incremental"}), kinds.count({"incremental", "rebuild"})
-    ours = (
-        f"{always} incremental at every refresh, {sometimes} at some, "
-        f"{kinds.count({'rebuild'})} rebuilt, {kinds.count({'skip'})} not affected"
+def tpcds(bench: Bench) -> Iterator[Figure]:
+    """Each refresh adds one sale in 10,000 and deletes another, in each of the three channels."""
+    data = bench.folder("tpcds-data")
+    subprocess.run(
+        [bench.environment("tpcds", *_TPCDS_PACKAGES) / "python", "-c", _MAKE_TPCDS], cwd=data, check=True
     )
+    yield from _measure(bench, "TPC-DS", tpcds_project(bench, data), 4)
+
+
+class Refreshed(Project):
+    """`sales` has the key of each table that changes. A refresh is one in `share` of its values."""
+
+    def __init__(
+        self, bench: Bench, data: Path, queries: dict[str, str], sales: dict[str, str], share: int
+    ) -> None:
+        backdate(*data.iterdir())
+        models = {f"main.{path.stem}": f"FROM '{path}'" for path in sorted(data.glob("*.parquet"))}
+        models |= {f"main.{table}": f"FROM 'data/{table}/*.parquet'" for table in sales}
+        self.queries = {f"tpc.q{number}": query.strip().rstrip(";") for number, query in queries.items()}
+        super().__init__(bench, "tpc", models | self.queries)
+        self._slices = {
+            table: f"FROM '{data / table}.parquet' WHERE hash({key}) % {share}"
+            for table, key in sales.items()
+        }
+        for table, rows in self._slices.items():
+            self.copy_to(f"data/{table}/base.parquet", f"{rows} >= {2 * REFRESHES}")
+            for number in range(REFRESHES):
+                self.copy_to(f"data/{table}/goes{number}.parquet", f"{rows} = {number}")
+
+    def refresh(self, number: int) -> None:
+        for table, rows in self._slices.items():
+            self.copy_to(f"data/{table}/new{number}.parquet", f"{rows} = {REFRESHES + number}")
+            (self.root / f"data/{table}/goes{number}.parquet").unlink()
+
+
+def tpch_project(bench: Bench, data: Path) -> Refreshed:
+    queries = re.findall(r"-- Q(\d+)\n(.*?);", Path(__file__).with_name("tpch.sql").read_text(), re.DOTALL)
+    return Refreshed(bench, data, dict(queries), {"orders": "o_orderkey", "lineitem": "l_orderkey"}, 1000)
+
+
+def tpcds_project(bench: Bench, data: Path) -> Refreshed:
+    sales = {
+        "store_sales": "ss_ticket_number, ss_item_sk",
+        "catalog_sales": "cs_order_number, cs_item_sk",
+        "web_sales": "ws_order_number, ws_item_sk",
+    }
+    return Refreshed(bench, data, json.loads((data / "queries.json").read_text()), sales, 10_000)
+
+
+def _measure(bench: Bench, name: str, project: Refreshed, target: float) -> Iterator[Figure]:
+    work = f"{name}, scale {SCALE}"
+    yield at_most(f"{work}: first build", project.run(), project.bare(), "bare DuckDB", 1.5)
+    rounds, differing = [], set(project.differing())
+    for number in range(REFRESHES):
+        project.refresh(number)
+        rounds.append((project.run(), project.bare()))
+        differing |= {*project.differing()}
+    ours, bare = (
+        Timing(*map(statistics.median, zip(*side, strict=True))) for side in zip(*rounds, strict=True)
+    )
+    yield faster(f"{work}: a refresh", ours, bare, "bare DuckDB", target)
+    print("These differ from bare DuckDB's:", sorted(differing), file=sys.stderr)
+    exact, count = len(project.queries.keys() - differing), len(project.queries)
     yield Figure(
-        f"TPC-H, scale {SCALE}, {REFRESHES} refreshes",
-        ours,
-        "bare DuckDB",
-        f"{len(kinds)} exact",
-        "22 exact",
-        len(kinds) == 22,
+        f"{work}: after every refresh", "", "bare DuckDB", f"{exact} equal", f"{count} equal", not differing
     )

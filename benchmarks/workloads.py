@@ -154,22 +154,23 @@ class Project:
 
     def check_against(self, database: Path | None = None) -> None:
         """No time counts unless the rows agree."""
+        if differing := self.differing(database):
+            raise SystemExit(f"{differing[0]} differs from that in {database or 'bare DuckDB'}")
+
+    def differing(self, database: Path | None = None) -> list[str]:
         with duckdb.connect() as connection:
             connection.execute(f"ATTACH '{self.root}/warehouse.duckdb' AS ours (READ_ONLY)")
             connection.execute(f"ATTACH '{database or self.root / 'bare.duckdb'}' AS theirs (READ_ONLY)")
-            for model in self.models:
-                ours, theirs = (_summary(connection, f"{side}.{model}") for side in ("ours", "theirs"))
-                if ours != theirs:
-                    raise SystemExit(
-                        f"{model} differs from that in {database or 'bare DuckDB'}: {ours}, {theirs}"
-                    )
+            return [
+                model
+                for model in self.models
+                if _summary(connection, f"ours.{model}") != _summary(connection, f"theirs.{model}")
+            ]
 
 
 def _summary(connection: duckdb.DuckDBPyConnection, table: str) -> object:
-    values = ", ".join(
-        f"round({name}, 3)" if kind == "DOUBLE" else name
-        for name, kind, *_ in connection.execute(f"DESCRIBE {table}").fetchall()
-    )
+    kinds = [kind for _, kind, *_ in connection.execute(f"DESCRIBE {table}").fetchall()]
+    values = ", ".join(f"round(#{n}, 3)" if kind == "DOUBLE" else f"#{n}" for n, kind in enumerate(kinds, 1))
     return connection.execute(f"SELECT count(*), sum(hash(hash({values}))) FROM {table}").fetchall()
 
 

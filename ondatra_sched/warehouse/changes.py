@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ondatra_sched.sql.quoting import identifier, identifiers
+from ondatra_sched.warehouse.buckets import differing_buckets, in_buckets
 from ondatra_sched.warehouse.fingerprint import Fingerprint, is_plain, row_hash
 from ondatra_sched.warehouse.session import Column, Session
 
@@ -14,7 +15,6 @@ ROW_ID = "_ondatra_row"
 _INSERT_COST = 3
 _DELETE_COST = 12
 _TRIVIAL_ROWS = 64
-_BUCKETS = 1 << 16
 _MOST_MATCHED_OUTRIGHT = 20_000
 _MOST_MATCHED = 100_000
 
@@ -203,19 +203,15 @@ def difference(session: Session, old: str, new: str, columns: Sequence[Column], 
     """From one relation to another of about `rows` rows; None where that change is too large to be of use."""
     old, new = f"SELECT * FROM {old}", f"SELECT * FROM {new}"
     if rows > _MOST_MATCHED_OUTRIGHT:
-        # Comparing sums by bucket first is ten times cheaper than matching every row.
         hashed = row_hash(columns)
-        bucket = f"({hashed} % {_BUCKETS})::USMALLINT"
-        sums = " UNION ALL ".join(
-            f"SELECT {bucket} AS bucket, {sign}sum({hashed}) AS total FROM ({side}) GROUP BY 1"
-            for sign, side in (("", new), ("-", old))
-        )
-        session.run("SET perfect_ht_threshold = 17")  # sums in an array, not a hash table
-        changed, count = session.scratch(f"SELECT bucket FROM ({sums}) GROUP BY 1 HAVING sum(total) <> 0")
-        session.run("RESET perfect_ht_threshold")
-        if rows * count // _BUCKETS > max(rows // 16, _MOST_MATCHED):
+        hashes = (f"SELECT {hashed} FROM ({side})" for side in (old, new))
+        if not (
+            buckets := differing_buckets(
+                session, *hashes, rows=rows, most_rows=max(rows // 16, _MOST_MATCHED)
+            )
+        ):
             return None
-        old, new = (f"{side} WHERE {bucket} IN (FROM {changed})" for side in (old, new))
+        old, new = (f"{side} WHERE {in_buckets(hashed, buckets)}" for side in (old, new))
     change = net(session, columns, [new], [old])
     return None if is_too_large(change.inserted, change.deleted, rows) else change
 

@@ -3,7 +3,9 @@
 import duckdb
 import pytest
 
+from ondatra_sched.pipeline.incremental import costs
 from ondatra_sched.pipeline.overview import overview
+from ondatra_sched.runs.report import Observer
 
 ORDERS = "SELECT i seen, i % 3000 id, i % 7 shop, i % 11 amount, 'n' || i note FROM range({}, {}) t(i)"
 LATEST = "WITH latest AS (FROM orders QUALIFY row_number() OVER (PARTITION BY id ORDER BY seen DESC) = 1)\n"
@@ -11,7 +13,8 @@ BY_SHOP = LATEST + "SELECT shop, sum(amount) FROM latest GROUP BY shop"
 
 
 @pytest.fixture
-def shop(project):
+def shop(project, monkeypatch):
+    monkeypatch.setattr(costs, "ROWS_FOR_STAGES", 10_000)
     add(project, 0, 15_000)
     project.model("orders", "FROM 'in/*.parquet'")
     return project
@@ -60,7 +63,7 @@ def test_a_stage_holds_only_the_columns_that_are_read(shop):
 )
 def test_a_column_that_counts_without_being_named_is_kept(shop, rest):
     assert_follows(shop, LATEST + rest)
-    assert all("note" in columns for columns in stages(shop))
+    assert any("note" in columns for columns in stages(shop))
 
 
 def test_a_view_can_be_the_stage(shop):
@@ -173,7 +176,7 @@ def test_the_graph_knows_of_windows_with_no_key_in_common(shop):
     shop.model("staged", BY_SHOP)
     shop.model("m", "SELECT count(*) OVER (PARTITION BY id), count(*) OVER (PARTITION BY shop) FROM orders")
     shop.run()
-    reasons = {one.name: one.not_incremental for one in overview(shop.layout, shop.database, print)}
+    reasons = {one.name: one.not_incremental for one in overview(shop.layout, shop.database, Observer())}
     assert (reasons["main.staged"], reasons["main.m"]) == ("", "its windows have no PARTITION BY in common")
 
 

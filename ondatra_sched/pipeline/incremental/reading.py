@@ -3,10 +3,11 @@
 import json
 from collections.abc import Mapping
 
-from ondatra_sched.pipeline.analysis.splicing import with_relations
+from ondatra_sched.pipeline.analysis.splicing import with_relations, without_filename
 from ondatra_sched.pipeline.incremental.costs import BYTES_PER_ROW
 from ondatra_sched.pipeline.incremental.inputs import Input, Inputs
 from ondatra_sched.pipeline.incremental.program import Program, sources_of
+from ondatra_sched.pipeline.inputs import padded_copies
 from ondatra_sched.pipeline.plan import Plan
 from ondatra_sched.pipeline.targets import Target, copy_target, query_target
 from ondatra_sched.pipeline.workspace import Workspace
@@ -57,7 +58,9 @@ class Reading:
             scopes.roles.update(info.roles)
             parts.append(info)
             text = with_relations(query.text, info, lambda scan: copy_target(scan, query.model).table)
-            parsed = syntax.parse(workspace.session, text)
+            parsed = syntax.parse(
+                workspace.session, without_filename(workspace.session, text, padded_copies(workspace, query))
+            )
             if parsed.tree_hash.endswith("open pivot"):
                 raise Unsupported("PIVOT with no IN list")
             return parsed.tree
