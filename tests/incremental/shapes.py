@@ -194,7 +194,15 @@ SUBQUERIES = [
     "SELECT k, 1 AS g, v, name AS s FROM (UNPIVOT (SELECT k, g::INT AS g, v::INT AS w FROM {a} x) ON g, w "
     "INTO NAME name VALUE v)",
 ]
-REWRITTEN = TOTALS + SET_OPERATIONS + SUBQUERIES
+DRIVEN = [
+    "SELECT x.k, x.g, y.v, x.s FROM {a} x ASOF LEFT JOIN {b} y ON x.g = y.g AND x.v >= y.v",
+    "SELECT g AS k, g, max(y.v) AS v, 'a' AS s FROM {a} x ASOF JOIN {b} y USING (g, v) GROUP BY g",
+    "SELECT k, a AS g, b AS v, 'p' AS s FROM (PIVOT {a} ON s IN ('a', 'b') USING sum(v) GROUP BY k)",
+    "SELECT k, a AS g, b AS v, 'p' AS s FROM (SELECT k, s, v FROM {a} x) PIVOT (max(v) FOR s IN ('a', 'b'))",
+    "SELECT x.k, y.v AS g, x.v, x.s FROM {a} x ASOF JOIN {b} y ON x.k > y.v WHERE y.v > 1",
+    "SELECT DISTINCT x.k, y.v AS g, 1 AS v, x.s FROM {a} x ASOF LEFT JOIN {b} y ON x.g = y.g AND x.v < y.v",
+]
+REWRITTEN = TOTALS + SET_OPERATIONS + SUBQUERIES + DRIVEN
 ALL = LOCAL + STACKED + REWRITTEN
 
 # Shapes that look local and are not, or that only some changes reach locally.
@@ -225,10 +233,6 @@ TRAPS = [
     "SELECT k, x.g, y.v, z.s FROM {a} x FULL JOIN {b} y USING (k) FULL JOIN {c} z USING (k) WHERE x.g = 1",
     "SELECT x.k, y.g, y.v, x.s FROM {a} x FULL JOIN {b} y ON x.k = y.k + 1",
     "SELECT x.k, y.g, z.v, x.s FROM {a} x LEFT JOIN ({b} y JOIN {c} z ON y.v = z.k AND z.g = 1) ON x.k = y.k",
-    "SELECT x.k, x.g, y.v, x.s FROM {a} x ASOF LEFT JOIN {b} y ON x.g = y.g AND x.v >= y.v",
-    "SELECT g AS k, g, max(y.v) AS v, 'a' AS s FROM {a} x ASOF JOIN {b} y USING (g, v) GROUP BY g",
-    "SELECT k, a AS g, b AS v, 'p' AS s FROM (PIVOT {a} ON s IN ('a', 'b') USING sum(v) GROUP BY k)",
-    "SELECT k, a AS g, b AS v, 'p' AS s FROM (SELECT k, s, v FROM {a} x) PIVOT (max(v) FOR s IN ('a', 'b'))",
     "WITH RECURSIVE r AS (SELECT k::INT AS k FROM {a} x WHERE g = 1 UNION SELECT y.v::INT % 12 FROM r "
     "JOIN {b} y USING (k)) SELECT k, 0 AS g, 0 AS v, 'r' AS s FROM r",
     "SELECT x.k, x.g, l.v, x.s FROM {a} x, LATERAL (SELECT count(*)::INT AS v FROM {b} y WHERE y.k = x.k) l",

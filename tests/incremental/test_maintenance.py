@@ -3,6 +3,8 @@
 import duckdb
 import pytest
 
+from ondatra_sched.warehouse.session import Session
+
 ROWS = "SELECT i AS id, i % 500 AS k, i % 7 AS g, i / 10 AS f FROM range({}, {}) t(i)"
 
 
@@ -205,3 +207,68 @@ def test_a_left_join_to_an_empty_table_loses_no_row(events):
     events.run()
     events.parquet("in/new.parquet", "SELECT 5000 AS id, 777::BIGINT AS k, 0 AS g, 0.0::DOUBLE AS f")
     assert counts(events.run()["main.a"]) == ("incremental", 1, 0)
+
+
+@pytest.fixture
+def statements(monkeypatch):
+    """All that the runs send to DuckDB."""
+    sent, rows = [], Session.rows
+    monkeypatch.setattr(Session, "rows", lambda self, sql: sent.append(sql) or rows(self, sql))
+    return sent
+
+
+def follows(project, query):
+    project.model("m", query)
+    project.run()
+    add(project, 5000, 5003)
+    result = project.run()["main.m"]
+    assert result.action == "incremental", result.reason
+    assert project.rows("m") == project.rows(f"({query})")
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT main.raw.k, sum(main.raw.id) AS total FROM main.raw GROUP BY ALL",
+        "SELECT warehouse.main.raw.k, count(*) FROM main.raw GROUP BY ALL",
+        "SELECT t.s.k, count(*) AS n FROM (SELECT {'k': k} AS s FROM raw) t GROUP BY ALL",
+        " UNION ALL ".join(f"SELECT id, {n} AS n FROM raw WHERE k = {n}" for n in range(210)),
+    ],
+    ids=lambda query: query[:40],
+)
+def test_long_names_and_long_queries_are_maintained(events, query):
+    follows(events, query)
+
+
+def test_a_macro_is_not_merged_as_the_aggregate_whose_name_it_has(events):
+    events.write("config/m.sql", "CREATE MACRO count_if(x) AS count(DISTINCT x)")
+    events.model("m", "SELECT k, count_if(id >= 0) AS n FROM raw GROUP BY k")
+    events.run()
+    add(events, 5000, 5003)
+    events.run()
+    assert events.query("SELECT DISTINCT n FROM m") == [(1,)]
+
+
+def test_the_sql_for_a_change_grows_in_proportion_to_a_chain_of_left_joins(events, statements):
+    steps = (f"c{n + 1} AS (SELECT c.* FROM c{n} c LEFT JOIN raw r ON r.id = c.id + {n})" for n in range(12))
+    query = f"WITH c0 AS (FROM raw), {', '.join(steps)} FROM c12"
+    follows(events, query)
+    assert max(map(len, statements)) < 40 * len(query)
+
+
+def test_deleted_rows_are_subtracted_and_their_groups_are_not_read(events, statements):
+    add(events, 5000, 5003)
+    query = "SELECT g, count(*) AS n, sum(id) AS total, min(id) AS low FROM raw GROUP BY g"
+    events.model("m", query)
+    events.run()
+    (events.root / "in/5000.parquet").unlink()
+    statements.clear()
+    assert counts(events.run()["main.m"]) == ("incremental", 3, 3)
+    assert events.rows("m") == events.rows(f"({query})")
+    assert not [sql for sql in statements if "GROUP BY g" in sql and '"raw"' in sql]
+
+
+def test_the_first_rows_of_an_order_stay_in_that_order(events):
+    query = "SELECT k, sum(id) AS total FROM raw GROUP BY k ORDER BY total DESC LIMIT 5"
+    follows(events, query)
+    assert events.query("FROM m") == events.query(query)

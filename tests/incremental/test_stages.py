@@ -118,6 +118,19 @@ def test_a_stage_that_was_dropped_is_made_again(shop):
     assert stages(shop)
 
 
+@pytest.mark.parametrize("damage", ["DELETE FROM {} WHERE id < 9", "UPDATE {} SET amount = amount + 1"])
+def test_a_stage_that_another_client_changed_is_made_again(shop, damage):
+    shop.model("m", BY_SHOP)
+    shop.run()
+    ((name,),) = shop.query("SELECT table_name FROM duckdb_tables() WHERE table_name LIKE 'stage %'")
+    shop.query(damage.format(f'_ondatra."{name}"'))
+    add(shop, 15_000, 15_020)
+    assert "another client" in shop.run()["main.m"].reason
+    assert shop.rows("m") == shop.rows(f"({BY_SHOP})")
+    add(shop, 15_020, 15_040)
+    assert shop.actions()["main.m"] == "incremental"
+
+
 def test_an_error_in_a_stage_has_the_line_of_the_file(shop):
     shop.model("m", BY_SHOP.replace("(FROM", "(\n\nSELECT *, note::INT AS n FROM").replace("amount", "n"))
     assert shop.run()["main.m"].reason.startswith("models/m.sql:3:")

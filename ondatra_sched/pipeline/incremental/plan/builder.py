@@ -142,7 +142,9 @@ class Builder:
             if (name := name_of(ref["function"])) not in PURE_TABLE_FUNCTIONS:
                 raise Unsupported(f"the table function {name}()")
             ref = ref | {"alias": ref["alias"] or name}
-        elif kind not in ("EMPTY", "EXPRESSION_LIST", "JOIN", "PIVOT"):
+        elif kind == "PIVOT":
+            ref = ref | {"alias": ref["alias"] or f"unnamed_pivot_{len(leaves)}"}
+        elif kind not in ("EMPTY", "EXPRESSION_LIST", "JOIN"):
             raise Unsupported("DESCRIBE or SUMMARIZE" if kind == "SHOW_REF" else kind)
         inner = {
             side: self._source(

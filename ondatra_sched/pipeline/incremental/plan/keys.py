@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ondatra_sched.pipeline.analysis.functions import EXPANDING
+from ondatra_sched.pipeline.incremental.plan.driving_table import driving_table
 from ondatra_sched.pipeline.incremental.plan.expressions import (
     calls_of,
     first_names,
@@ -36,12 +37,12 @@ class Chain(NamedTuple):
 
 def keyed_chain(scopes: Scopes, node: Node) -> Chain | None:
     """Return None where the node has no keyed block, or its result tells no key of the innermost."""
-    if not isinstance(node, Block) or node.why_global or not node.is_select:
+    if not isinstance(node, Block) or node.global_clause or not node.is_select:
         return None
     try:
         if not any(keyed_blocks(leaf.node) for leaf in node.leaves):
             block, pairs = node, [(key, key) for key in _own_keys(scopes, node)]
-        elif is_around(node) and (inner := keyed_chain(scopes, node.leaves[0].node)):
+        elif is_around(node) and node.is_repeatable and (inner := keyed_chain(scopes, node.leaves[0].node)):
             block, pairs = (
                 inner.block,
                 [(key.inner, from_leaf(scopes, node, key.outer)) for key in inner.keys],
@@ -103,10 +104,20 @@ def aliases_in_where(scopes: Scopes, block: Block) -> list[Tree]:
 
 
 def _own_keys(scopes: Scopes, block: Block) -> list[Tree]:
-    if block.windows:
-        return partition_keys(scopes, block)
+    if not block.is_keyed:
+        return []
     # What a grouped SELECT gives besides aggregates follows from its GROUP BY, however that is written.
-    return _usable(scopes, block, scopes.of(block).outputs) if block.is_keyed else []
+    keys = (
+        partition_keys(scopes, block) if block.windows else _usable(scopes, block, scopes.of(block).outputs)
+    )
+    if block.is_repeatable:
+        return keys
+    places = driving.places if (driving := driving_table(scopes, block)) else set()
+    return [
+        key
+        for key in keys
+        if all(tuple(ref["column_names"][:2]) in places for ref in of_class(key, "COLUMN_REF"))
+    ]
 
 
 def _usable(scopes: Scopes, block: Block, resolved: Sequence[Tree]) -> list[Tree]:

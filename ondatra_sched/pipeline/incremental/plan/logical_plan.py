@@ -62,8 +62,9 @@ class Block:
         self.windows = of_class(self.results, "WINDOW")
         unrepeatable = _unrepeatable_part(tree, roles)
         self.is_repeatable = not unrepeatable  # its FROM clause and its subqueries are
-        # Why any changed row may alter any row of its result; empty if a change stays local.
-        self.why_global = self._global_clause() or unrepeatable
+        # Why a changed row may alter any row of its result, as far as the delta rules can tell.
+        self.global_clause = self._global_clause()
+        self.why_global = self.global_clause or unrepeatable
 
     @property
     def results(self) -> list[Tree | list[Tree] | None]:

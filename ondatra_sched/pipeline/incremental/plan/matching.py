@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from ondatra_sched.pipeline.analysis.functions import EXPANDING
 from ondatra_sched.pipeline.analysis.splicing import SLOT
+from ondatra_sched.pipeline.incremental.plan.driving_table import driving_table
 from ondatra_sched.pipeline.incremental.plan.expressions import (
     calls_of,
     conjunction,
@@ -14,6 +15,7 @@ from ondatra_sched.pipeline.incremental.plan.expressions import (
     is_per_row,
     of_class,
 )
+from ondatra_sched.pipeline.incremental.plan.keys import over_input
 from ondatra_sched.pipeline.incremental.plan.logical_plan import (
     Block,
     Leaf,
@@ -46,12 +48,8 @@ def compiled_for_delta(scopes: Scopes, block: Block, unseen: Iterable[Leaf] = ()
     operands, leaves, matched = {}, list(dict.fromkeys([*block.leaves, *unseen])), 0
     slots = [node["table_name"] for node in nodes(block.tree) if "table_name" in node]
     for leaf in leaves:
-        node, is_followed = leaf.node, slots.count(leaf.slot) == 1 and not keyed_blocks(leaf.node)
-        if isinstance(node, Block) and is_followed:
-            query = compiled_for_delta(scopes, node)
-            operand = Operand(query=query | {"columns": [[*column] for column in scopes.columns(node)]})
-        else:
-            operand = Operand(query=compiled(scopes, node))
+        is_followed = slots.count(leaf.slot) == 1 and not keyed_blocks(leaf.node)
+        operand = Operand(query=(_operand if is_followed else compiled)(scopes, leaf.node))
         if is_followed and (not block.is_select or _is_joined(block.tree["from_table"], leaf.slot)):
             operand["is_joined"] = True
         elif is_followed and (matched := matched + 1) <= _MOST_MATCHED:
@@ -61,6 +59,28 @@ def compiled_for_delta(scopes: Scopes, block: Block, unseen: Iterable[Leaf] = ()
     return Query(
         text=scopes.template(block.tree), operands=operands, sources=read, is_union=not block.is_select
     )
+
+
+def compiled_keys(scopes: Scopes, block: Block, items: list[Tree]) -> Query:
+    """Compile a query whose delta has `items` for each row of the block's input that a change affects."""
+    if block.is_repeatable or not (driving := driving_table(scopes, block)):
+        return compiled_for_delta(scopes, over_input(scopes, block, items), block.leaves)
+    query = compiled_for_delta(
+        scopes, Block(trees.select(items, driving.ref), block.leaves, block.roles), block.leaves
+    )
+    if driving.asof:
+        leaf, semi = driving.asof
+        matching = scopes.template(trees.select(items, _on_changed_rows(semi, leaf)))
+        query["operands"][slot_name(leaf.slot)] = Operand(
+            query=_operand(scopes, leaf.node), matching=matching
+        )
+    return query
+
+
+def _operand(scopes: Scopes, node: Node) -> Query | str:
+    if isinstance(node, Source):
+        return node.key
+    return compiled_for_delta(scopes, node) | {"columns": [[*column] for column in scopes.columns(node)]}
 
 
 def _spine(ref: Tree) -> Iterator[Tree]:

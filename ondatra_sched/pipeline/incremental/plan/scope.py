@@ -180,7 +180,7 @@ class Scope:
         if leaf := next((leaf for leaf in block.leaves if leaf.slot == ref.get("table_name")), None):
             return self._scopes.leaf_columns(leaf)
         if not ref["alias"]:
-            raise Unsupported("a PIVOT or a correlated subquery with no alias")
+            raise Unsupported("a correlated subquery with no alias")
         # A table function may refer to the tables before it.
         return self._scopes.types(block, [{**trees.star(), "relation_name": ref["alias"]}])
 

@@ -1,4 +1,4 @@
-"""Any GROUP BY, DISTINCT or window: the rows of the affected keys are computed again.
+"""Any GROUP BY, DISTINCT, window, PIVOT or ASOF join: the rows of the affected keys are computed again.
 
 G(R after) = G(R before) without the keys K + G(R after, for the keys K)    K are the keys of dR
 """
@@ -9,9 +9,9 @@ from ondatra_sched.pipeline.analysis.splicing import SLOT
 from ondatra_sched.pipeline.incremental.inputs import union
 from ondatra_sched.pipeline.incremental.plan.aggregates import AVERAGES
 from ondatra_sched.pipeline.incremental.plan.expressions import conjunction, conjuncts, name_of
-from ondatra_sched.pipeline.incremental.plan.keys import keyed_chain, over_input
+from ondatra_sched.pipeline.incremental.plan.keys import keyed_chain
 from ondatra_sched.pipeline.incremental.plan.logical_plan import Block, Node, Source, blocks
-from ondatra_sched.pipeline.incremental.plan.matching import compiled, compiled_for_delta
+from ondatra_sched.pipeline.incremental.plan.matching import compiled, compiled_keys
 from ondatra_sched.pipeline.incremental.plan.scope import Scopes
 from ondatra_sched.pipeline.incremental.program import WITHIN, Query
 from ondatra_sched.pipeline.incremental.strategies.affected_keys import AffectedKeys
@@ -41,7 +41,7 @@ def prepare(scopes: Scopes, node: Node) -> Groups | None:
     items = [key.inner | {"alias": f"_ondatra_key{number}"} for number, key in enumerate(chain.keys)]
     averages = any(name_of(call) in AVERAGES for call in nodes([part.tree for part in parts]))
     return Groups(
-        keys=compiled_for_delta(scopes, over_input(scopes, block, items), block.leaves),
+        keys=compiled_keys(scopes, block, items),
         inner=[scopes.expression_sql(key.inner) for key in chain.keys],
         outer=[scopes.expression_sql(key.outer) for key in chain.keys],
         query=_narrowed(scopes, node, block),
