@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ondatra_sched.sql.quoting import identifier, identifiers
+from ondatra_sched.sql.types import is_decimal
 from ondatra_sched.warehouse.buckets import differing_buckets, in_buckets
 from ondatra_sched.warehouse.fingerprint import Fingerprint, is_plain, row_hash
 from ondatra_sched.warehouse.session import Column, Session
@@ -99,8 +100,18 @@ def empty(columns: Sequence[Column]) -> str:
     return f"SELECT {', '.join(f'NULL::{kind} AS {identifier(name)}' for name, kind in columns)} LIMIT 0"
 
 
-def net(session: Session, columns: Sequence[Column], added: Sequence[str], removed: Sequence[str]) -> Change:
-    """The change that adds the rows of some queries and removes those of others, matched by position."""
+def net(
+    session: Session,
+    columns: Sequence[Column],
+    added: Sequence[str],
+    removed: Sequence[str],
+    *,
+    is_published: bool = True,
+) -> Change:
+    """Return the change that adds the rows of some queries and removes those of others, matched by position.
+
+    Unless `is_published`, its digest adds to a `quick_fingerprint`.
+    """
     names = identifiers(column.name for column in columns)
     typed = ", ".join(f"CAST({identifier(name)} AS {kind}) AS {identifier(name)}" for name, kind in columns)
     parts = [
@@ -111,24 +122,41 @@ def net(session: Session, columns: Sequence[Column], added: Sequence[str], remov
     signed = " UNION ALL ".join(parts) or empty([*columns, Column(SIGN, "TINYINT")])
     if added and removed:
         values = ", ".join(_one_value(column) for column in columns)
-        keys = "".join(f", {identifier(column.name)}" for column in columns if _joins_well(column))
+        keys = [identifier(column.name) for column in columns if _joins_well(column)]
+        # These tell apart what `=` does not, such as 'a' and 'A' under a collation.
+        keys += [f"encode({identifier(name)})" for name, kind in columns if kind == "VARCHAR"]
+        others = [column for column in columns if column.type == "DOUBLE" or not _joins_well(column)]
+        keys += [row_hash(others, "_signed")] if others else []
         signed = (
             "SELECT * EXCLUDE (_ondatra_n), unnest(repeat([sign(_ondatra_n)::TINYINT], abs(_ondatra_n))) "
             f"AS {SIGN} "
             f"FROM (SELECT {values}, sum({SIGN})::BIGINT AS _ondatra_n FROM ({signed}) AS _signed "
-            f"GROUP BY {row_hash(columns, '_signed')}{keys} HAVING _ondatra_n <> 0)"
+            f"GROUP BY {', '.join(keys)} HAVING _ondatra_n <> 0)"
         )
     relation, rows = session.scratch(signed)
-    return change_in(session, relation, columns) if rows else Change(relation, columns, 0, 0, 0)
+    return change_in(session, relation, columns, is_published) if rows else Change(relation, columns, 0, 0, 0)
 
 
-def change_in(session: Session, relation: str, columns: Sequence[Column]) -> Change:
-    """Sums up signed rows that are already netted."""
+def change_in(
+    session: Session, relation: str, columns: Sequence[Column], is_published: bool = True
+) -> Change:
+    """Sum up signed rows that are already netted."""
+    hashed = row_hash(columns) if is_published else _quick_hash(columns)
     totals = session.rows(
         f"SELECT count(*) FILTER ({SIGN} > 0), count(*) FILTER ({SIGN} < 0), "
-        f"coalesce(sum({row_hash(columns)}::HUGEINT * {SIGN}), 0) FROM {relation}"
+        f"coalesce(sum({hashed}::HUGEINT * {SIGN}), 0) FROM {relation}"
     )
     return Change(relation, columns, *totals[0])
+
+
+def quick_fingerprint(session: Session, table: str) -> Fingerprint:
+    """Return enough to notice that a stage was changed. Unlike a version, it may miss a few odd values."""
+    hashed = _quick_hash(session.columns(table))
+    return Fingerprint(*session.rows(f"SELECT count(*), coalesce(sum({hashed}), 0) FROM {table}")[0])
+
+
+def _quick_hash(columns: Sequence[Column]) -> str:
+    return f"hash(hash({identifiers(column.name for column in columns)}))"
 
 
 def require_row_ids(columns: Sequence[Column]) -> None:
@@ -217,7 +245,11 @@ def difference(session: Session, old: str, new: str, columns: Sequence[Column], 
 
 
 def _joins_well(column: Column) -> bool:
-    return is_plain(column.type) or column.type in ("VARCHAR", "UUID", "DOUBLE")
+    return (
+        is_plain(column.type)
+        or column.type in ("VARCHAR", "UUID", "DOUBLE", "HUGEINT")
+        or is_decimal(column.type)
+    )
 
 
 def _one_value(column: Column) -> str:

@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from itertools import count
@@ -137,14 +137,15 @@ class Session:
                 self.run(f"SET disabled_optimizers = {literal(self._disabled_optimizers + after)}")
 
     @contextmanager
-    def within(self, seconds: float) -> Iterator[None]:
-        """Raise OutOfTime from a statement that is still running after that long."""
+    def within(self, seconds: float, elapsed: Callable[[], float]) -> Iterator[None]:
+        """Raise OutOfTime from a statement that is still running when `elapsed` reaches `seconds`."""
         ended, is_late = threading.Event(), threading.Event()
 
         def watch() -> None:
-            while not ended.wait(_INTERRUPT_EVERY if is_late.is_set() else seconds):
-                is_late.set()
-                self.connection.interrupt()
+            while not ended.wait(max(seconds - elapsed(), _INTERRUPT_EVERY)):
+                if elapsed() >= seconds:
+                    is_late.set()
+                    self.connection.interrupt()
 
         watcher = threading.Thread(target=watch, daemon=True)
         watcher.start()

@@ -160,6 +160,17 @@ TOTALS = [
     "SELECT DISTINCT k, g, 1 AS v, s FROM {a} x ORDER BY ALL DESC LIMIT 6",
     "SELECT k, g, rank() OVER (PARTITION BY k ORDER BY v) AS v, s FROM {a} x ORDER BY ALL LIMIT 7",
 ]
+GROUPED = "(SELECT k, g, sum(v) AS v, 'g' AS s FROM {a} x GROUP BY k, g)"
+FILTERED = [
+    f"FROM {GROUPED} t WHERE k > {{n}} AND v > 2 AND s = 'g'",
+    f"WITH t AS {GROUPED} SELECT x.k, y.g, y.v, x.s FROM t x JOIN t y USING (k) "
+    "WHERE x.g = 1 AND y.g IN (0, 2)",
+    f"WITH t AS {GROUPED} SELECT x.k, y.g, y.v, x.s FROM t x LEFT JOIN t y ON x.v = y.k "
+    "WHERE x.g = 1 AND y.g IS DISTINCT FROM 2",
+    f"FROM ({GROUPED} UNION ALL SELECT k, g, max(v), 'u' FROM {{b}} y GROUP BY ALL) t "
+    "WHERE g BETWEEN 1 AND 2",
+    f"FROM (FROM {GROUPED} t ORDER BY ALL LIMIT 9) u WHERE g = 1",
+]
 SET_OPERATIONS = [
     "SELECT * FROM {a} x UNION SELECT * FROM {b} y",
     "SELECT k, g, 1 AS v, s FROM {a} x UNION BY NAME SELECT g, k FROM {b} y",
@@ -202,7 +213,7 @@ DRIVEN = [
     "SELECT x.k, y.v AS g, x.v, x.s FROM {a} x ASOF JOIN {b} y ON x.k > y.v WHERE y.v > 1",
     "SELECT DISTINCT x.k, y.v AS g, 1 AS v, x.s FROM {a} x ASOF LEFT JOIN {b} y ON x.g = y.g AND x.v < y.v",
 ]
-REWRITTEN = TOTALS + SET_OPERATIONS + SUBQUERIES + DRIVEN
+REWRITTEN = TOTALS + FILTERED + SET_OPERATIONS + SUBQUERIES + DRIVEN
 ALL = LOCAL + STACKED + REWRITTEN
 
 # Shapes that look local and are not, or that only some changes reach locally.

@@ -1,7 +1,6 @@
 """Choosing between a change and a rebuild. The clock is ours here, so nothing depends on the machine."""
 
 import itertools
-import types
 
 import pytest
 
@@ -22,7 +21,7 @@ class Events:
         self._starts = itertools.count(1000, 2)
         monkeypatch.delenv("ONDATRA_INCREMENTAL")
         monkeypatch.setattr(costs, "_LEAST_BUDGET", 600)
-        monkeypatch.setattr(engine, "time", types.SimpleNamespace(perf_counter=lambda: self._now))
+        monkeypatch.setattr(engine, "stopwatch", lambda: (lambda start: lambda: self._now - start)(self._now))
         for module, name, kind in (
             (engine, "create_table", "build"),
             (maintenance, "build_by_stages", "build"),
@@ -108,7 +107,7 @@ ENDLESS = "SELECT max(hash(i)) FROM range(1e15::BIGINT) t(i)"
 
 def test_a_session_goes_on_after_a_deadline():
     with Session() as session:
-        with pytest.raises(OutOfTime), session.within(0):
+        with pytest.raises(OutOfTime), session.within(0, lambda: 1):
             session.run(ENDLESS)
         assert session.value("SELECT count(*) FROM range(5000000)") == 5_000_000
 

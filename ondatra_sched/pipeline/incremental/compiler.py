@@ -25,6 +25,7 @@ from ondatra_sched.pipeline.incremental.plan.logical_plan import (
 from ondatra_sched.pipeline.incremental.plan.matching import compiled
 from ondatra_sched.pipeline.incremental.plan.ordering import result_order
 from ondatra_sched.pipeline.incremental.plan.pruning import Pruner
+from ondatra_sched.pipeline.incremental.plan.pushdown import push_filters_down
 from ondatra_sched.pipeline.incremental.plan.scope import Scopes
 from ondatra_sched.pipeline.incremental.program import Program, Step, stage_input
 from ondatra_sched.pipeline.incremental.rewrites import REWRITES
@@ -46,6 +47,7 @@ class Compiler:
     def __init__(self, scopes: Scopes, top: Block, options: Options) -> None:
         self._scopes = scopes
         self._options = options
+        push_filters_down(scopes, top)
         self._pruner = Pruner(top)
         self._readers = Counter(leaf.node for block in blocks(top) for leaf in block.leaves)
         self._rows = max((scopes.inputs[key].rows for key in sources(top)), default=0)
@@ -76,8 +78,7 @@ class Compiler:
             leaf.node = self._subquery(leaf.node)
         nested = [leaf for leaf in node.leaves if keyed_blocks(leaf.node)]
         for leaf in () if nested and keyed_chain(self._scopes, node) else nested:
-            # What cannot be maintained gains nothing from being stored under what cannot either.
-            if not (node.why_global and any(block.why_global for block in keyed_blocks(leaf.node))):
+            if not (node.global_clause and self._gains_nothing(leaf.node)):
                 leaf.node = self._store(leaf.node)
         if self._options.sees_order and sees_order(node.tree) and self._reads_a_stage(node):
             raise Unsupported("it relies on the order in which a GROUP BY or a window gives its rows")
@@ -112,6 +113,12 @@ class Compiler:
             self._settled[node] = self._settled[settled] = settled
         return self._settled[node]
 
+    def _gains_nothing(self, node: Node) -> bool:
+        """Tell whether a subquery of a block that is computed whole is as well computed with it."""
+        parts = blocks(node)
+        is_over_one_stage = all(len(part.leaves) == 1 for part in parts) and self._reads_a_stage(node)
+        return is_over_one_stage or any(part.why_global for part in parts)
+
     def _store(self, node: Node) -> Node:
         if isinstance(node, Block) and node not in self._stored:
             self._pruner.prune(self._scopes, node)
@@ -129,6 +136,8 @@ class Compiler:
             with suppress(Unsupported):
                 if prepared := strategy.prepare(scopes, node):
                     strategies[name] = prepared
+                    if name == "merge aggregates" and not prepared["is_unsure"]:
+                        break  # it takes every change that a later one would
         return Step(
             columns=[[*column] for column in scopes.columns(node)],
             query=compiled(scopes, node),

@@ -1,6 +1,8 @@
 """What a table's builds and changes have taken, and which of the two to choose next."""
 
 import os
+import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +26,12 @@ _LONGEST_PAUSE = 256
 def is_forced() -> bool:
     """Tell whether changes are applied whatever they cost, and our own faults are fatal, as in tests."""
     return os.environ.get("ONDATRA_INCREMENTAL") == "always"
+
+
+def stopwatch() -> Callable[[], float]:
+    """Return a function that tells the seconds since now, less those spent waiting for a busy machine."""
+    wall, processor = time.perf_counter(), time.process_time()
+    return lambda: min(time.perf_counter() - wall, time.process_time() - processor)
 
 
 @dataclass

@@ -1,6 +1,5 @@
 """The one entry point of incremental maintenance. It loads the rest only when there is work."""
 
-import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -8,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.pipeline.incremental.costs import BYTES_PER_ROW, Costs, is_forced
+from ondatra_sched.pipeline.incremental.costs import BYTES_PER_ROW, Costs, is_forced, stopwatch
 from ondatra_sched.pipeline.plan import Plan
 from ondatra_sched.pipeline.state.store import MustWrite
 from ondatra_sched.pipeline.targets import Target
@@ -68,9 +67,9 @@ def build(workspace: Workspace, plan: Plan, table: str, *, by_stages: bool = Tru
             costs.refusal, costs.is_hopeless = str(refusal), True
         if costs.program and costs.program["stages"]:
             make = partial(build_by_stages, reading, costs.program, table, columns, costs)
-    started = time.perf_counter()
+    elapsed = stopwatch()
     written = make()
-    costs.note_build(time.perf_counter() - started, _input_rows(plan))
+    costs.note_build(elapsed(), _input_rows(plan))
     return replace(written, incremental=costs.as_json())
 
 
@@ -96,17 +95,17 @@ def update(workspace: Workspace, plan: Plan) -> WriteResult:
         if program["stages"]:
             raise TooCostly(_NO_STAGE, is_lasting=True)
         costs.program = program if reading.may_keep(program) else None
-    started = time.perf_counter()
+    elapsed = stopwatch()
     try:
-        with nullcontext() if is_forced() else workspace.session.within(costs.budget(rows)):
+        with nullcontext() if is_forced() else workspace.session.within(costs.budget(rows), elapsed):
             written = apply_changes(reading, program, plan.before.held, costs)
     except OutOfTime:
         raise TooCostly("the change took as long as a rebuild", is_loss=is_small) from None
     except NotIncremental as fallback:
-        fallback.is_loss = is_small and costs.is_loss(time.perf_counter() - started, rows, share=0.3)
+        fallback.is_loss = is_small and costs.is_loss(elapsed(), rows, share=0.3)
         raise
     if is_small:
-        costs.note_change(is_loss=costs.is_loss(time.perf_counter() - started, rows))
+        costs.note_change(is_loss=costs.is_loss(elapsed(), rows))
     return replace(written, incremental=costs.as_json())
 
 

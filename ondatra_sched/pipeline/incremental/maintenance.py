@@ -11,8 +11,8 @@ from ondatra_sched.pipeline.incremental.reading import Reading
 from ondatra_sched.pipeline.incremental.strategies import STRATEGIES
 from ondatra_sched.pipeline.incremental.strategies.table import Table
 from ondatra_sched.sql.quoting import identifiers
-from ondatra_sched.warehouse.changes import Change, NotIncremental, Unsupported, most_rows
-from ondatra_sched.warehouse.fingerprint import Fingerprint, fingerprint
+from ondatra_sched.warehouse.changes import Change, NotIncremental, Unsupported, most_rows, quick_fingerprint
+from ondatra_sched.warehouse.fingerprint import Fingerprint
 from ondatra_sched.warehouse.session import Column
 from ondatra_sched.warehouse.write_result import WriteResult, create_table
 
@@ -30,7 +30,7 @@ def build_by_stages(
         stage, own = reading.target.stage_table(number), [Column(*column) for column in step["columns"]]
         with session.sorting_for_windows() if _keeps_most_rows(inputs, step) else nullcontext():
             session.run(f"CREATE OR REPLACE TABLE {stage} AS {_named(inputs, step, own)}")
-        costs.stages.append([*fingerprint(session, stage, own)])
+        costs.stages.append([*quick_fingerprint(session, stage)])
         inputs[stage_input(number)] = Input(stage, own, costs.stages[-1][0])
     written = create_table(session, table, f"{_named(inputs, program['result'], columns)} {program['order']}")
     if written.columns != columns:
@@ -45,12 +45,12 @@ def apply_changes(reading: Reading, program: Program, held: WriteResult, costs: 
     for number, (step, stored) in enumerate(zip(program["stages"], costs.stages, strict=True)):
         name, columns = target.stage_table(number), [Column(*column) for column in step["columns"]]
         size = max(size, inputs.rows(step["query"]))
-        change = _update(Table(inputs, name, columns, stored[0], size), step, has_stages=True)
+        change = _update(Table(inputs, name, columns, stored[0], size, False), step, has_stages=True)
         stages.append([*Fingerprint(*stored).plus(change.fingerprint)])
         inputs[stage_input(number)] = Input(name, columns, stages[-1][0])
         inputs[stage_input(number)].note(change)
     step, size = program["result"], max(size, inputs.rows(program["result"]["query"]))
-    table = Table(inputs, target.table, held.columns, held.fingerprint.rows, size)
+    table = Table(inputs, target.table, held.columns, held.fingerprint.rows, size, True)
     change = _update(table, step, has_stages=bool(stages))
     is_at_end = target.keeps_order and not (stages or change.deleted) and "delta" in step["strategies"]
     costs.stages = stages

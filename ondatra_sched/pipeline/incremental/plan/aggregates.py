@@ -28,6 +28,10 @@ def merged_by(output: Tree) -> str | None:
     return _MERGED_BY.get(name_of(output)) if plain_call(output) else None
 
 
+def counts_rows(output: Tree) -> bool:
+    return name_of(output) == "count_star" and not output.get("filter")
+
+
 def is_key(block: Block, output: Tree) -> bool:
     return is_per_row(output, block.roles) or output["type"] == "GROUPING_FUNCTION"
 

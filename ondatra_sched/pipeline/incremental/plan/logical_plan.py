@@ -9,6 +9,7 @@ from ondatra_sched.pipeline.analysis.splicing import SLOT
 from ondatra_sched.pipeline.incremental.plan.expressions import (
     calls_of,
     is_grouped,
+    is_method_call,
     modifier,
     name_of,
     of_class,
@@ -124,6 +125,17 @@ def _unrepeatable_part(tree: Tree, roles: Mapping[str, str]) -> str:
         ):
             return "a correlated subquery"
     return ""
+
+
+def sees_whole_rows(node: Tree, leaves: Iterable[Leaf]) -> bool:
+    """Tell whether a part of a tree, other than a `*`, may use columns of a leaf without naming them."""
+    names = [part.lower() for part in node.get("column_names", ())]
+    return (
+        is_method_call(node)
+        or node.get("ref_type") == "NATURAL"
+        or node.get("type") == "PIVOT"
+        or (len(names) == 1 and any(leaf.alias == names[0] for leaf in leaves))
+    )
 
 
 def all_nodes(root: Node) -> list[Node]:

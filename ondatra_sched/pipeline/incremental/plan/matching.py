@@ -50,7 +50,7 @@ def compiled_for_delta(scopes: Scopes, block: Block, unseen: Iterable[Leaf] = ()
     for leaf in leaves:
         is_followed = slots.count(leaf.slot) == 1 and not keyed_blocks(leaf.node)
         operand = Operand(query=(_operand if is_followed else compiled)(scopes, leaf.node))
-        if is_followed and (not block.is_select or _is_joined(block.tree["from_table"], leaf.slot)):
+        if is_followed and (not block.is_select or is_joined(block.tree["from_table"], leaf.slot)):
             operand["is_joined"] = True
         elif is_followed and (matched := matched + 1) <= _MOST_MATCHED:
             _add_match(scopes, block, leaf, operand)
@@ -95,7 +95,7 @@ def _spine(ref: Tree) -> Iterator[Tree]:
             yield from _spine(ref["right"])
 
 
-def _is_joined(source: Tree, slot: str) -> bool:
+def is_joined(source: Tree, slot: str) -> bool:
     return any(ref.get("table_name") == slot for ref in _spine(source))
 
 
@@ -148,7 +148,7 @@ def _matching_condition(block: Block, leaf: Leaf, where: list[Tree], items: list
     source, conditions = inner["from_table"], conjuncts(inner["where_clause"])
     if first_names(conditions) & {item["alias"].lower() for item in inner["select_list"]}:
         return None
-    if not _is_joined(source, leaf.slot):
+    if not is_joined(source, leaf.slot):
         if not (nested := _matching_condition(block, leaf, conditions, [])):
             return None
         conditions = [nested, *(part for part in conditions if not holds_slot(part, leaf.slot))]

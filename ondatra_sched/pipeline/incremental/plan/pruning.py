@@ -3,8 +3,14 @@
 import re
 from contextlib import suppress
 
-from ondatra_sched.pipeline.incremental.plan.expressions import is_method_call
-from ondatra_sched.pipeline.incremental.plan.logical_plan import Block, Leaf, Node, all_nodes, blocks
+from ondatra_sched.pipeline.incremental.plan.logical_plan import (
+    Block,
+    Leaf,
+    Node,
+    all_nodes,
+    blocks,
+    sees_whole_rows,
+)
 from ondatra_sched.pipeline.incremental.plan.scope import Scopes
 from ondatra_sched.sql.trees import nodes
 from ondatra_sched.warehouse.changes import Unsupported
@@ -62,12 +68,7 @@ class Pruner:
                 is_item = any(node is item for item in parent.tree["select_list"])
                 if not (is_item and only_passes_on) or node.get("columns") or node.get("expr"):
                     return True
-            elif (
-                is_method_call(node)
-                or [part.lower() for part in node.get("column_names", ())] == [leaf.alias]
-                or node.get("ref_type") == "NATURAL"
-                or node.get("type") == "PIVOT"
-            ):
+            elif sees_whole_rows(node, [leaf]):
                 return True
         return False
 

@@ -4,7 +4,13 @@ Where it can, the stage holds only sums, counts and extremes, with which a chang
 """
 
 from ondatra_sched.pipeline.analysis.functions import AGGREGATE, EXPANDING
-from ondatra_sched.pipeline.incremental.plan.aggregates import AVERAGES, merged_by, merges, plain_call
+from ondatra_sched.pipeline.incremental.plan.aggregates import (
+    AVERAGES,
+    counts_rows,
+    merged_by,
+    merges,
+    plain_call,
+)
 from ondatra_sched.pipeline.incremental.plan.correlation import outer_references
 from ondatra_sched.pipeline.incremental.plan.expressions import (
     calls_of,
@@ -81,7 +87,7 @@ def rewrite(site: Site) -> Block | None:
     if averages is not None:  # these tell when a group is gone, and when a sum is NULL again
         for total in [one for one in parts if name_of(one) == "sum" and one not in keys]:
             stored(trees.renamed_call(total, "count"))
-        stored(scopes.parsed("SELECT count(*)").tree["select_list"][0])
+        stored(next((one for one in calls if counts_rows(one)), trees.call("count_star")))
     if has_sets:
         stored(trees.operator("GROUPING_FUNCTION", *keys))
     inner = block.variant(

@@ -6,11 +6,13 @@ from ondatra_sched.pipeline.incremental.strategies.table import Table
 from ondatra_sched.sql.quoting import literal
 from ondatra_sched.warehouse.changes import most_rows, too_large
 from ondatra_sched.warehouse.fingerprint import is_plain
-from ondatra_sched.warehouse.session import ROW_GROUP, Session
+from ondatra_sched.warehouse.session import Session
 
 # DuckDB pushes a list of literals down to the scan, and skips row groups by it; a subquery it does not.
 _MOST_LITERALS = 1000
 _MOST_LISTS = 3
+_MOST_LITERALS_BESIDE_NULL = 20  # under an OR, each is compared in turn
+_ROWS_WORTH_SKIPPING = 500_000
 
 
 class AffectedKeys:
@@ -30,7 +32,11 @@ class AffectedKeys:
             for n in listable
         )
         values = session.rows(f"SELECT {lists} FROM {self._table}")[0] if listable else ()
-        found = [(index, texts) for index, texts in zip(listable, values, strict=True) if texts]
+        found = [
+            (index, texts)
+            for index, texts in zip(listable, values, strict=True)
+            if texts and (None not in texts or len(texts) <= _MOST_LITERALS_BESIDE_NULL)
+        ]
         self._lists = sorted(found, key=lambda pair: -len(pair[1]))[:_MOST_LISTS]
 
     def condition(self, expressions: Sequence[str]) -> str:
@@ -50,7 +56,7 @@ def sharing_keys(table: Table, keys: Sequence[str], relation: str) -> str:
     listed = ", ".join(keys)
     if not keys:
         return "true"
-    if table.rows <= ROW_GROUP:  # there is nothing to skip
+    if table.rows < _ROWS_WORTH_SKIPPING:
         return f"hash({listed}) IN (SELECT hash({listed}) FROM {relation})"
     query = f"SELECT {listed} FROM {relation}"
     return AffectedKeys(table.inputs.session, query, len(keys), table.input_rows).condition(keys)

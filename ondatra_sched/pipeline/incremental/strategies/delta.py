@@ -6,13 +6,14 @@ The operands change one at a time, each against the others as they stand at that
     matching:  dQ = Q'(.., R after, ..) - Q'(.., R before, ..)    Q' is Q for the rows that match dR
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ondatra_sched.pipeline.incremental.inputs import Inputs, union
 from ondatra_sched.pipeline.incremental.plan.logical_plan import Node, Source, keyed_blocks
 from ondatra_sched.pipeline.incremental.plan.matching import compiled_for_delta
 from ondatra_sched.pipeline.incremental.plan.scope import Scopes
-from ondatra_sched.pipeline.incremental.program import CHANGED, Operand, Query, filled
+from ondatra_sched.pipeline.incremental.program import CHANGED, Operand, Query, Template, filled
 from ondatra_sched.pipeline.incremental.strategies.table import Table
 from ondatra_sched.sql.quoting import identifier
 from ondatra_sched.warehouse import changes
@@ -68,7 +69,7 @@ def netted(table: Table, found: Delta, size: int) -> Change:
         return [f"FROM {relation}"] if rows else []
 
     removed = limited(-1, found.removed)
-    change = net(session, table.columns, limited(1, found.added), removed)
+    change = table.net(limited(1, found.added), removed)
     if change.inserted > most_rows(1, size) or change.deleted > most_rows(-1, size):
         raise too_large()
     return change
@@ -78,29 +79,67 @@ def delta(inputs: Inputs, query: Query | str) -> Delta:
     """Return the terms of a query's change. For a grouped query, each term is grouped by itself."""
     if isinstance(query, str):
         return Delta.of(inputs[query].change)
-    operands = query["operands"]
-    changed = {
-        slot: _of_operand(inputs, one) for slot, one in operands.items() if inputs.has_changed(one["query"])
-    }
-    # The largest goes first, so that its past is seldom needed.
-    slots = sorted((s for s in changed if changed[s].terms), key=lambda s: -inputs.rows(operands[s]["query"]))
-    now = {slot: inputs.sql(one["query"]) for slot, one in operands.items()} if slots else {}
     if query.get("is_union"):
-        return _of_union(query, now, changed)
+        return _of_union(inputs, query)
     found = Delta([], [])
-    for index, slot in enumerate(slots):
-        operand, own = operands[slot], changed[slot]
-        texts = now | {
-            later: inputs.sql(operands[later]["query"], before=True) for later in slots[index + 1 :]
-        }
-        if operand.get("is_joined"):
-            for terms, rows in zip(found, own, strict=True):
-                terms += [filled(query["text"], texts | {slot: union(rows)})] if rows else []
-            continue
-        texts[CHANGED] = union(own.terms)
-        for terms, state in zip(found, (now[slot], inputs.sql(operand["query"], before=True)), strict=True):
-            terms.append(filled(operand["matching"], texts | {slot: _near(state, operand, texts[CHANGED])}))
+    for turn in turns(inputs, query):
+        for terms, more in zip(found, turn.delta(), strict=True):
+            terms += more
     return found
+
+
+def reached(inputs: Inputs, query: Query) -> list[str]:
+    """Return queries for the rows that may come or go, in one pass where the signs would need two."""
+    return [
+        term
+        for turn in turns(inputs, query)
+        for term in ([turn.over(union(turn.own.terms))] if turn.is_joined else turn.delta().terms)
+    ]
+
+
+class Turn(NamedTuple):
+    """The change of one operand, while the others stand still."""
+
+    inputs: Inputs
+    query: Query
+    slot: str
+    own: Delta
+    others: dict[str, str]
+
+    @property
+    def is_joined(self) -> bool:
+        return self.query["operands"][self.slot].get("is_joined", False)
+
+    def over(self, rows: str, text: Template | None = None) -> str:
+        """Return the query, or another text for it, with these rows as the operand."""
+        changed = {CHANGED: union(self.own.terms), self.slot: rows}
+        return filled(text or self.query["text"], self.others | changed)
+
+    def delta(self) -> Delta:
+        if self.is_joined:
+            return Delta(*([self.over(union(rows))] if rows else [] for rows in self.own))
+        operand = self.query["operands"][self.slot]
+        states = (self.inputs.sql(operand["query"], before=before) for before in (False, True))
+        near = (_near(rows, operand, union(self.own.terms)) for rows in states)
+        return Delta(*([self.over(rows, operand["matching"])] for rows in near))
+
+
+def turns(inputs: Inputs, query: Query) -> Iterator[Turn]:
+    operands, changed = query["operands"], _changed_operands(inputs, query)
+    # The largest goes first, so that its past is seldom needed.
+    slots = sorted(changed, key=lambda slot: -inputs.rows(operands[slot]["query"]))
+    for index, slot in enumerate(slots):
+        others = {
+            name: inputs.sql(one["query"], before=name in slots[index + 1 :])
+            for name, one in operands.items()
+        }
+        yield Turn(inputs, query, slot, changed[slot], others)
+
+
+def _changed_operands(inputs: Inputs, query: Query) -> dict[str, Delta]:
+    operands = query["operands"].items()
+    found = {slot: _of_operand(inputs, one) for slot, one in operands if inputs.has_changed(one["query"])}
+    return {slot: own for slot, own in found.items() if own.terms}
 
 
 def _of_operand(inputs: Inputs, operand: Operand) -> Delta:
@@ -116,12 +155,17 @@ def _of_operand(inputs: Inputs, operand: Operand) -> Delta:
         query.get("is_union") or [one.get("is_joined") for one in changed] == [True]
     ):
         return found
-    return Delta.of(net(inputs.session, [Column(*column) for column in query["columns"]], *found))
+    return Delta.of(
+        net(inputs.session, [Column(*column) for column in query["columns"]], *found, is_published=False)
+    )
 
 
-def _of_union(query: Query, now: dict[str, str], changed: dict[str, Delta]) -> Delta:
+def _of_union(inputs: Inputs, query: Query) -> Delta:
     """The branches without a change stay, empty, since they have a say in the types."""
-    empties = {slot: f"FROM ({sql}) WHERE false" for slot, sql in now.items()}
+    changed = _changed_operands(inputs, query)
+    empties = {
+        slot: f"FROM ({inputs.sql(one['query'])}) WHERE false" for slot, one in query["operands"].items()
+    }
     sides = ({slot: union(own[side]) for slot, own in changed.items() if own[side]} for side in (0, 1))
     return Delta(*([filled(query["text"], empties | rows)] if rows else [] for rows in sides))
 

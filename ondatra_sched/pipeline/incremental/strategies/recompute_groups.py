@@ -15,7 +15,7 @@ from ondatra_sched.pipeline.incremental.plan.matching import compiled, compiled_
 from ondatra_sched.pipeline.incremental.plan.scope import Scopes
 from ondatra_sched.pipeline.incremental.program import WITHIN, Query
 from ondatra_sched.pipeline.incremental.strategies.affected_keys import AffectedKeys
-from ondatra_sched.pipeline.incremental.strategies.delta import delta
+from ondatra_sched.pipeline.incremental.strategies.delta import reached
 from ondatra_sched.pipeline.incremental.strategies.table import Table
 from ondatra_sched.sql.trees import column_ref, nodes
 from ondatra_sched.warehouse.changes import Change, too_large
@@ -53,7 +53,7 @@ def prepare(scopes: Scopes, node: Node) -> Groups | None:
 
 def apply(table: Table, groups: Groups) -> Change:
     inputs, session = table.inputs, table.inputs.session
-    terms = delta(inputs, groups["keys"]).terms
+    terms = reached(inputs, groups["keys"])
     if (
         not terms
         or not (keys := AffectedKeys(session, union(terms), len(groups["inner"]), table.input_rows)).count

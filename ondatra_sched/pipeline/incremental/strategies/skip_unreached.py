@@ -9,7 +9,7 @@ from ondatra_sched.pipeline.incremental.plan.logical_plan import Block, Node, ke
 from ondatra_sched.pipeline.incremental.plan.matching import compiled_for_delta
 from ondatra_sched.pipeline.incremental.plan.scope import Scopes
 from ondatra_sched.pipeline.incremental.program import Query
-from ondatra_sched.pipeline.incremental.strategies.delta import delta
+from ondatra_sched.pipeline.incremental.strategies.delta import reached
 from ondatra_sched.pipeline.incremental.strategies.table import Table
 from ondatra_sched.sql import trees
 from ondatra_sched.warehouse.changes import Change
@@ -28,8 +28,8 @@ def prepare(scopes: Scopes, node: Node) -> Query | None:
     )
 
 
-def apply(table: Table, reached: Query) -> Change | None:
-    terms = delta(table.inputs, reached).terms
+def apply(table: Table, rows: Query) -> Change | None:
+    terms = reached(table.inputs, rows)
     return (
         None
         if terms and table.inputs.session.rows(f"SELECT 1 FROM ({union(terms)}) LIMIT 1")

@@ -26,10 +26,14 @@ class Table(NamedTuple):
     columns: Sequence[Column]
     rows: int
     input_rows: int  # in the largest input of its query
+    is_published: bool  # it is no stage
 
     def named(self, query: str) -> str:
         """Give a query's columns the table's names."""
         return f"FROM ({query}) AS result({identifiers(column.name for column in self.columns)})"
+
+    def net(self, added: Sequence[str], removed: Sequence[str]) -> Change:
+        return net(self.inputs.session, self.columns, added, removed, is_published=self.is_published)
 
     def no_change(self) -> Change:
         return Change.none(self.columns)
@@ -44,7 +48,7 @@ class Table(NamedTuple):
 
     def replace(self, stale: Stale, fresh: str) -> Change:
         """Put the rows of a query in the place of the stale ones."""
-        change = net(self.inputs.session, self.columns, [fresh], [stale.rows] if stale.size else [])
+        change = self.net([fresh], [stale.rows] if stale.size else [])
         apply(self.inputs.session, self.name, change, among=stale)
         return change
 
@@ -52,7 +56,7 @@ class Table(NamedTuple):
         """Put the rows of a query, in its order, in the place of all the stored ones."""
         session = self.inputs.session
         fresh, _ = session.scratch(self.named(query))
-        change = net(session, self.columns, [f"FROM {fresh}"], [f"FROM {self.name}"])
+        change = self.net([f"FROM {fresh}"], [f"FROM {self.name}"])
         if change.size or is_sorted:
             session.run(f"DELETE FROM {self.name}; INSERT INTO {self.name} FROM {fresh}")
         return change
