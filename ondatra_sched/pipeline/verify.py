@@ -99,7 +99,7 @@ def _verdict(workspace: Workspace, model: Model, compared: dict[str, Change | st
 
 
 def _against_source(workspace: Workspace, copy: Target, compared: dict[str, Change | str | None]) -> Verdict:
-    """Compares our copy with its source, allowing for what was written there since the last run."""
+    """Compare our copy with its source, allowing for what was written there since the last run."""
     (scan,) = copy.scans
     if copy.key not in compared:
         with Inputs(workspace, copy, workspace.store.get(copy.key)) as inputs:
@@ -111,7 +111,7 @@ def _against_source(workspace: Workspace, copy: Target, compared: dict[str, Chan
 
 
 def _pushed_verdict(workspace: Workspace, model: Model) -> Verdict | None:
-    """Returns a verdict if a table that the model pushes to differs. Its dependants are still judged."""
+    """Return a verdict if a table that the model pushes to differs. Its dependants are still judged."""
     try:
         for name, found in differences(workspace, model):
             if isinstance(found, str):
@@ -185,7 +185,7 @@ def _users_query(workspace: Workspace, target: Target, inputs: Inputs) -> str:
 
 
 def _as_view(workspace: Workspace, target: Target, query: str) -> str:
-    """Makes the query a view in a likeness of the warehouse, since a view's names depend on its schema."""
+    """Make the query a view in a likeness of the warehouse, since a view's names depend on its schema."""
     session, definitions = workspace.session, workspace.config.definitions
     session.run(f"ATTACH IF NOT EXISTS ':memory:' AS {_LIKENESS} (READ_WRITE)")
 
@@ -211,7 +211,7 @@ def _is_behind(workspace: Workspace, target: Target) -> bool:
 
 
 def _rebuilt_backwards(workspace: Workspace, query: str) -> str:
-    """Runs the query over its tables in reverse, since two rebuilds in one order may agree by luck."""
+    """Run the query over its tables in reverse, since two rebuilds in one order may agree by luck."""
     session, catalog = workspace.session, workspace.catalog
     tree = syntax.parse(session, query).tree
     ctes = {

@@ -88,7 +88,7 @@ class Config:
     waiting: set[str] = field(default_factory=set)  # definitions that are not in the session yet
 
     def create(self, session: Session, keys: Collection[str], queries: Mapping[str, str] = {}) -> None:
-        """Creates those of these definitions that waited for a table.
+        """Create those of these definitions that waited for a table.
 
         Each one in `queries` gets that query for its body, until it is next asked for.
         """
@@ -110,7 +110,7 @@ def apply_config(
     *,
     for_models: bool = False,
 ) -> Config:
-    """Runs the statements of `paths`, which are from the root, or else of all of `config/`.
+    """Run the statements of `paths`, which are from the root, or else of all of `config/`.
 
     Models get workbooks and URLs from our own readers, so `for_models` lets definitions that read them wait.
     """
@@ -164,7 +164,7 @@ def _apply(session: Session, statement: Statement, config: Config, for_models: b
 
 
 def _query_in(sql: str, found: list[Token], words: str) -> str:
-    """Returns the query whose result the statement keeps, in a variable, a setting or a table."""
+    """Return the query whose result the statement keeps, in a variable, a setting or a table."""
     marks: tuple[str, ...]
     if words.startswith("SET VARIABLE ") or (words.startswith("SET ") and " ( " in words):
         prefix, marks = "SELECT ", ("=", "TO")
@@ -200,7 +200,7 @@ def _define(
     config: Config,
     defers: bool,
 ) -> None:
-    """Creates a temporary object, so that the warehouse never holds one that `config/` no longer has."""
+    """Create a temporary object, so that the warehouse never holds one that `config/` no longer has."""
     kind, start = created[3], len(created[0].split())
     name = unquoted(found[start].text).lower()
     if found[start + 1].text == ".":
@@ -254,7 +254,7 @@ def _names(found: list[Token]) -> set[str]:
 
 
 def _fill(text: str, path: str, environment: Environment) -> str:
-    """Puts in each `${NAME}`, quoted so that its value cannot become SQL."""
+    """Put in each `${NAME}`, quoted so that its value cannot become SQL."""
 
     def fill(piece: re.Match[str]) -> str:
         if piece["comment"] or not PLACEHOLDER.search(piece[0]):

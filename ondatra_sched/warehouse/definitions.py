@@ -28,7 +28,7 @@ def view_body(ddl: str) -> Body:
 
 
 def macro_bodies(sql: str, found: list[Token]) -> list[Body]:
-    """Reads `(a, b := 1) AS [TABLE] body` from the tokens `found`, and further overloads after commas."""
+    """Read `(a, b := 1) AS [TABLE] body` from the tokens `found`, and further overloads after commas."""
     starts = [index + 1 for index in outside_brackets(found) if found[index].text == ","]
     starts = [
         index

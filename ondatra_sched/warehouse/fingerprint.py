@@ -26,14 +26,14 @@ EMPTY = Fingerprint(0, 0)
 
 
 def is_plain(type_name: str) -> bool:
-    """Returns whether values of this type are fixed-width, and equal only if they are the same."""
+    """Tell whether values of this type are fixed-width, and equal only if they are the same."""
     if type_name.startswith("DECIMAL(") and type_name.endswith(")"):
         return int(type_name[8:].split(",")[0]) <= 18
     return type_name in _HASHED_WELL
 
 
 def row_hash(columns: Sequence[Column], table: str = "", *, with_tags: bool = True) -> str:
-    """Returns SQL for a hash that tells apart even what `=` does not: 0.0 and -0.0, a month and 30 days.
+    """Return SQL for a hash that tells apart even what `=` does not: 0.0 and -0.0, a month and 30 days.
 
     Sums of it are stored, so it must not change. Format 1 of the warehouse left out the tags of unions.
     """
@@ -64,7 +64,7 @@ def fingerprint(session: Session, relation: str, columns: Sequence[Column]) -> F
 def was_taken_without_tags(
     session: Session, table: str, columns: Sequence[Column], stored: Fingerprint
 ) -> bool:
-    """Returns whether `stored` is what format 1 made of these very rows, where that differs from today."""
+    """Tell whether `stored` is what format 1 made of these very rows, where that differs from today."""
     has_tags = any(_has_tags(column.type) for column in columns)
     return has_tags and _sum(session, table, row_hash(columns, with_tags=False)) == stored
 

@@ -66,7 +66,7 @@ def between(sql: str, start: int, end: int) -> str:
 
 
 def statements(sql: str) -> list[list[Token]]:
-    """Returns the tokens of each statement, without comments or the closing semicolon."""
+    """Return the tokens of each statement, without comments or the closing semicolon."""
     found: list[list[Token]] = [[]]
     for token in code_tokens(sql):
         if token.text == ";":
@@ -77,7 +77,7 @@ def statements(sql: str) -> list[list[Token]]:
 
 
 def closing(found: list[Token], opening: int) -> int:
-    """Returns the index of the bracket that closes the one at `opening`."""
+    """Return the index of the bracket that closes the one at `opening`."""
     depth = 0
     for index in range(opening, len(found)):
         depth += (found[index].text in "([{") - (found[index].text in ")]}")
@@ -87,7 +87,7 @@ def closing(found: list[Token], opening: int) -> int:
 
 
 def outside_brackets(found: list[Token], start: int = 0) -> Iterator[int]:
-    """Yields the indexes of the tokens from `start` on that lie in no further bracket."""
+    """Yield the indexes of the tokens from `start` on that lie in no further bracket."""
     while start < len(found):
         yield start
         start = closing(found, start) + 1 if found[start].text in "([{" else start + 1
@@ -106,7 +106,7 @@ def is_well_formed(session: Session, sql: str) -> bool:
 
 
 def parse(session: Session, sql: str) -> Parsed:
-    """Parses one SELECT."""
+    """Parse one SELECT."""
     text = session.value(f"SELECT json_serialize_sql({literal(sql)})")
     result = json.loads(text)
     if result["error"] and result["error_type"] == "not implemented" and (gaps := _open_pivots(sql)):
@@ -144,7 +144,7 @@ def _jinja_error(sql: str) -> SqlSyntaxError | None:
 
 
 def _open_pivots(sql: str) -> list[int]:
-    """Finds each PIVOT column with no IN list. DuckDB makes several statements of those, with no tree."""
+    """Find each PIVOT column with no IN list. DuckDB makes several statements of those, with no tree."""
     found = code_tokens(sql)
     gaps = []
     for start, token in enumerate(found):

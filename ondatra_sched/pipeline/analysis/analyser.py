@@ -89,7 +89,7 @@ class Analyser:
 
 
 def code_of(found: list[Token]) -> list[Token]:
-    """Returns the tokens of a query without its comments and closing semicolons."""
+    """Return the tokens of a query without its comments and closing semicolons."""
     code = [token for token in found if token.kind != "comment"]
     while code and code[-1].text == ";":
         code.pop()
@@ -99,7 +99,7 @@ def code_of(found: list[Token]) -> list[Token]:
 
 
 def without_qualifiers(tree: Tree, code: list[Token], sites: list[Site]) -> list[tuple[int, int, str]]:
-    """Returns edits that make `app.orders.id` into `orders.id`, since a copy stands in for the table."""
+    """Return edits that make `app.orders.id` into `orders.id`, since a copy stands in for the table."""
     names = {tuple(p.lower() for p in s.scan.patterns) for s in sites if s.scan.function == CONNECTION}
     prefixes = {form for name in names for form in (name, name[-2:], (name[0], name[-1]))}
     edits = []

@@ -14,7 +14,7 @@ _LITERAL_MAKERS = {"row", "list_value", "struct_pack", "map", "-"}
 
 
 def bound(node: Any, arguments: Mapping[str, Tree]) -> Any:
-    """Returns a copy of the tree with a macro's arguments in place of its parameters, as DuckDB puts them."""
+    """Return a copy of the tree with a macro's arguments in place of its parameters, as DuckDB puts them."""
     if type(node) is list:
         return [bound(item, arguments) for item in node]
     if type(node) is not dict:
@@ -45,12 +45,12 @@ def _outside_lambda(argument: Tree, arguments: Mapping[str, Tree]) -> Mapping[st
 
 
 def is_method_call(call: Tree) -> bool:
-    """Returns whether it may be a call such as `ts.age()`, whose first argument is in its name."""
+    """Tell whether it may be a call such as `ts.age()`, whose first argument is in its name."""
     return call.get("schema", "").lower() not in ("", "main", "system", "temp", "pg_catalog")
 
 
 def arguments_of(call: Tree, outer: Mapping[str, Tree]) -> list[tuple[str, Tree]]:
-    """Returns each argument's name, if it has one, and its value. `outer` are those of the calling macro."""
+    """Return each argument's name, if it has one, and its value. `outer` are those of the calling macro."""
     given = [(a.get("name", "").lower(), a["expression"]) for a in call.get("arguments", ())]
     if is_method_call(call):
         given.insert(0, ("", trees.column_ref(*call["qualified_name"]["path"][:-1])))
@@ -58,7 +58,7 @@ def arguments_of(call: Tree, outer: Mapping[str, Tree]) -> list[tuple[str, Tree]
 
 
 def texts_of(session: Session, expression: Tree) -> list[str] | None:
-    """Returns the value of an argument that is a string or a list of them, or None if it depends on a row."""
+    """Return the value of an argument that is a string or a list of them, or None if it depends on a row."""
     if expression["class"] == "CONSTANT":
         return [str(expression["literal"].get("text"))]
     if expression["class"] == "COLUMN_REF":
@@ -71,7 +71,7 @@ def texts_of(session: Session, expression: Tree) -> list[str] | None:
 
 
 def option_of(session: Session, argument: Tree, arguments: Mapping[str, Tree]) -> tuple[str, str]:
-    """Returns a reader's option by its value, so that another value of a variable is another scan."""
+    """Return a reader's option by its value, so that another value of a variable is another scan."""
     name, value = argument.get("name", ""), argument["expression"]
     if not name and value["type"] == "COMPARE_EQUAL" and value["left"]["class"] == "COLUMN_REF":
         name, value = value["left"]["column_names"][-1], value["right"]

@@ -31,7 +31,7 @@ def as_written(
     relations: Mapping[Scan, str],
     has_filename: Callable[[Scan], bool],
 ) -> str:
-    """Returns the query with `relations` for its scans, and puts them into the definitions that it uses.
+    """Return the query with `relations` for its scans, and put them into the definitions that it uses.
 
     `schema` is that of the view which it defines, if any. `has_filename` tells which relations have a
     column `filename` that `*` must not show.
@@ -70,7 +70,7 @@ def as_written(
 
 
 def _chosen_by_path(session: Session, calls: list[tuple[Site, str]]) -> str:
-    """Returns a relation for a reader in a macro that is called with several paths."""
+    """Return a relation for a reader in a macro that is called with several paths."""
     path = _ref(calls[0][0])["function"]["arguments"][0]["expression"]
     cases: dict[str, str] = {}
     for site, relation in calls:

@@ -15,7 +15,7 @@ _SCAN = re.compile(rf'"function_data":\{{"catalog":{_TEXT},"schema":{_TEXT},"tab
 
 
 def bound_tables(session: Session, query: str, database: str) -> set[str]:
-    """Returns the keys of the tables of `database` in the query's plan, without running it.
+    """Return the keys of the tables of `database` in the query's plan, without running it.
 
     There are none where DuckDB cannot show the plan: for a faulty query, a CSV reader, or an open PIVOT.
     """
@@ -28,14 +28,14 @@ def bound_tables(session: Session, query: str, database: str) -> set[str]:
 
 
 def collations(session: Session, table: str) -> list[object]:
-    """Returns the types of a table's columns if one has a collation, which DESCRIBE does not show."""
+    """Return the types of a table's columns if one has a collation, which DESCRIBE does not show."""
     scans = [node for node in nodes(json.loads(_plan(session, f"FROM {table}"))) if "returned_types" in node]
     types = [scan["returned_types"] for scan in scans]
     return types if any(node.get("collation") for node in nodes(types)) else []
 
 
 def confirm(session: Session, query: str, database: str, known: Container[str]) -> None:
-    """Refuses a query that reads a table which the run does not know of, and so would not follow."""
+    """Refuse a query that reads a table which the run does not know of, and so would not follow."""
     if missed := sorted(key for key in bound_tables(session, query, database) if key not in known):
         raise OndatraError(
             f"it reads {', '.join(missed)} in a way that cannot be told from its text.",

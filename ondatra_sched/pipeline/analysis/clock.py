@@ -25,7 +25,7 @@ _HOURS_AHEAD = 32 * 24
 
 
 def coarse_time(node: Tree, is_macro: Callable[[str], bool]) -> Tree | None:
-    """Returns an expression that changes whenever this one's use of the clock does, if that is seldom.
+    """Return an expression that changes whenever this one's use of the clock does, if that is seldom.
 
     For `date_diff('day', x, now())` that is `date_trunc('day', now())`. Otherwise it is the node itself.
     """
@@ -43,13 +43,13 @@ def coarse_time(node: Tree, is_macro: Callable[[str], bool]) -> Tree | None:
 
 
 def other_operand(node: Tree) -> Tree | None:
-    """Returns the part of a recognised expression that has nothing to do with the clock."""
+    """Return the part of a recognised expression that has nothing to do with the clock."""
     name, values = _call(node)
     return values[1] if name in ("date_diff", "datediff") else None
 
 
 def read_clock(session: Session, expression: str) -> tuple[str, float]:
-    """Returns the present value of an expression from `coarse_time`, and until when it will hold."""
+    """Return the present value of an expression from `coarse_time`, and until when it will hold."""
     columns = ", ".join(f'to_timestamp(second)::{kind} AS "{name}"' for name, kind in _KEYWORDS.items())
 
     def values(start: int, step: int, steps: int) -> str:
@@ -83,7 +83,7 @@ def _cuts(node: Tree) -> bool:
 
 
 def _moment(node: Tree) -> Tree | None:
-    """Returns the expression over the clock's keywords, if it is the time shifted, converted or cut."""
+    """Return the expression over the clock's keywords, if it is the time shifted, converted or cut."""
     name, values = _call(node)
     if keyword := _keyword(node) or (not values and _CALLS.get(name)):
         return trees.column_ref(keyword)

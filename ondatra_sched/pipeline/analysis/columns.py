@@ -12,7 +12,7 @@ _STAR_OPTIONS = ("columns", "expr", "exclude_list", "qualified_exclude_list", "r
 
 
 def table_read(name: Sequence[str], tree: Tree, ref: Tree | None) -> TableRead:
-    """Describes what the query reads of the table `name` at `ref`. With no `ref`, that is every column."""
+    """Describe what the query reads of the table `name` at `ref`. With no `ref`, that is every column."""
     named, left_out = _read(list(nodes(tree)), ref) if ref else (set(), set())
     return TableRead(
         name[0], tuple(name[1:]), tuple(sorted(named)), left_out is not None, tuple(sorted(left_out or ()))
@@ -20,7 +20,7 @@ def table_read(name: Sequence[str], tree: Tree, ref: Tree | None) -> TableRead:
 
 
 def _read(everything: list[Tree], ref: Tree) -> tuple[set[str], set[str] | None]:
-    """Returns the names that may be its columns and, if all the others are read too, those left out."""
+    """Return the names that may be its columns and, if all the others are read too, those left out."""
     alias = _alias(ref)
     block = next((n for n in everything if any(leaf is ref for leaf in _joined(n.get("from_table")))), None)
     if not block or ref["column_name_alias"] or any(_hides_columns(node, alias) for node in everything):
@@ -57,13 +57,13 @@ def _joined(ref: Tree | None) -> Iterator[Tree]:
 
 
 def _hides_columns(node: Tree, alias: str) -> bool:
-    """Returns whether it takes a column by its number, or the whole row by the table's name."""
+    """Tell whether it takes a column by its number, or the whole row by the table's name."""
     names = node.get("column_names") or [node.get("schema", "") if "function_name" in node else ""]
     return node.get("class") == "POSITIONAL_REFERENCE" or names[-1].lower() == (alias or "unnamed_subquery")
 
 
 def _only_hands_on(block: Tree, ref: Tree, stars: list[Tree]) -> bool:
-    """Returns whether the block's rows stay the same when a column that its `*` takes is left out."""
+    """Tell whether the block's rows stay the same when a column that its `*` takes is left out."""
     return (
         block["from_table"] is ref
         and len(stars) == 1
@@ -75,7 +75,7 @@ def _only_hands_on(block: Tree, ref: Tree, stars: list[Tree]) -> bool:
 
 
 def _readers(block: Tree, everything: list[Tree]) -> list[Tree] | None:
-    """Returns where FROM clauses read the block, or None if its rows go anywhere else."""
+    """Return where FROM clauses read the block, or None if its rows go anywhere else."""
     for node in everything:
         if node.get("type") == "SUBQUERY" and "class" not in node and node["subquery"]["node"] is block:
             return [node]

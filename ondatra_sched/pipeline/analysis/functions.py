@@ -53,7 +53,7 @@ READER_BY_ENDING = {
 
 
 def reader_for(name: str) -> str | None:
-    """Returns the function that `FROM 'name'` stands for."""
+    """Return the function that `FROM 'name'` stands for."""
     path = name.partition("?")[0] if name.startswith(("http://", "https://")) else name
     path = path.lower().removesuffix(".gz").removesuffix(".zst")
     return READER_BY_ENDING.get(path.rpartition(".")[2]) if "." in path else None
@@ -97,7 +97,7 @@ class Functions:
 
     @cached_property
     def stored_types(self) -> dict[str, str]:
-        """Describes each type that a client stored in the warehouse, by its name."""
+        """Describe each type that a client stored in the warehouse, by its name."""
         rows = self._session.rows(
             "SELECT type_name, schema_name FROM duckdb_types() "
             "WHERE NOT internal AND database_name = current_database() ORDER BY ALL"

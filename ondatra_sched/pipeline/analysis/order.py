@@ -41,7 +41,7 @@ class Order:
         return bool(self._observers)
 
     def unobserved(self) -> list[list[str]]:
-        """Returns the names of the tables that are read only where their order cannot matter."""
+        """Return the names of the tables that are read only where their order cannot matter."""
         waiting, observed = list(self._observers), set[str]()
         while waiting:
             for name in {path[-1].lower() for path in _paths(waiting.pop())} - observed:
@@ -55,7 +55,7 @@ class Order:
         return any(_follows_order(node) and id(node) not in self._unseen for node in _own_nodes(block))
 
     def _is_one_row(self, block: Tree) -> bool:
-        """Returns whether the block gives at most one row before its LIMIT."""
+        """Tell whether the block gives at most one row before its LIMIT."""
         if block["type"] != "SELECT_NODE" or block["group_sets"] or block["group_expressions"]:
             return False
         calls = [node for node in _own_nodes(block["select_list"]) if node.get("class") == "FUNCTION"]
@@ -76,7 +76,7 @@ class Order:
         return bool(ref["type"] == "EMPTY")
 
     def _top_cte(self, name: str, ref: Tree) -> Tree | None:
-        """Returns the query of the outermost CTE that `ref` names, unless the name has other meanings."""
+        """Return the query of the outermost CTE that `ref` names, unless the name has other meanings."""
         entries = self._tree["cte_map"]["map"]
         names = [entry["key"].lower() for entry in entries]
         if name not in names or len(self._ctes[name]) > 1:
@@ -106,7 +106,7 @@ def _picks_unsorted(block: Tree) -> bool:
 
 
 def _own_nodes(part: object) -> Iterator[Tree]:
-    """Yields the nodes of a block, or of a part of it, but not those of the queries inside it."""
+    """Yield the nodes of a block, or of a part of it, but not those of the queries inside it."""
     waiting = [part]
     while waiting:
         node = waiting.pop()

@@ -85,7 +85,7 @@ class ProjectAnalyser:
         return info
 
     def watch_config(self) -> list[tuple[str, QueryInfo]]:
-        """Has the idle check follow the queries that `config/` ran. Returns each, and where it stands.
+        """Have the idle check follow the queries that `config/` ran. Return each, and where it stands.
 
         Call it once the models are read, since it also tells each copy of a table what its readers need.
         """
@@ -102,7 +102,7 @@ class ProjectAnalyser:
         return found
 
     def time_of(self, info: QueryInfo) -> dict[str, str]:
-        """Returns the date and the other times that a query uses. A tick has work when one changes."""
+        """Return the date and the other times that a query uses. A tick has work when one changes."""
         date = ['"current_date"'] if info.daily else []
         for expression in {*date, *info.clocks} - self._times.keys():
             self._times[expression], until = read_clock(self._session, expression)
@@ -111,7 +111,7 @@ class ProjectAnalyser:
         return {part: ", ".join(map(self._times.__getitem__, used)) for part, used in parts.items() if used}
 
     def create_definitions(self, info: QueryInfo) -> None:
-        """Creates the macros and views of `config/` that waited, if the query or a view in it needs them."""
+        """Create the macros and views of `config/` that waited, if the query or a view in it needs them."""
         keys, seen, waiting = set[str](), set[str](), [info] if self._config.waiting else []
         while waiting:
             keys.update((info := waiting.pop()).definitions)
@@ -128,7 +128,7 @@ class ProjectAnalyser:
         return view_body(self._views[key]) if key in self._views else None
 
     def _unhidden(self, connections: set[str], tables: set[str]) -> list[str]:
-        """Returns the names of the connections that are not also those of a schema or a database."""
+        """Return the names of the connections that are not also those of a schema or a database."""
         if not connections:
             return []
         databases = self._session.rows("SELECT lower(database_name) FROM duckdb_databases()")

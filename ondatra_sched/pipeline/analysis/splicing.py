@@ -18,7 +18,7 @@ SLOT = f"_ondatra_{token_hex(6)}_"
 def spliced(
     text: str, relations: Iterable[tuple[Place, str]], edits: Iterable[tuple[int, int, str]] = ()
 ) -> str:
-    """Puts each relation in its place, and makes the edits. Lines keep their numbers, for error messages."""
+    """Put each relation in its place, and make the edits. Lines keep their numbers, for error messages."""
     named = [
         (start, end, sql if has_alias else f"{sql} AS {identifier(alias)}")
         for (start, end, alias, has_alias), sql in relations
@@ -30,7 +30,7 @@ def spliced(
 
 
 def with_relations(text: str, info: QueryInfo, relation: Callable[[Scan], str]) -> str:
-    """Returns the query over a relation for each scan, in a form that means the same in any schema."""
+    """Return the query over a relation for each scan, in a form that means the same in any schema."""
     query = syntax.between(info.text or text, 0, info.end)
     return spliced(query, [(r.place, relation(r.scan)) for r in info.reads if r.place], info.edits)
 
@@ -41,7 +41,7 @@ def has_place(ref: Tree) -> bool:
 
 
 def place_of(code: list[syntax.Token], ref: Tree, default_alias: str) -> Place:
-    """Finds a name or a call of a FROM clause among the query's tokens, without its alias."""
+    """Find a name or a call of a FROM clause among the query's tokens, without its alias."""
     found = [token for token in code if token.start >= ref["query_location"]]
     if len(found) > 2 and found[1].text == ":":
         found = found[2:]
@@ -53,7 +53,7 @@ def place_of(code: list[syntax.Token], ref: Tree, default_alias: str) -> Place:
 
 
 def without_filename(session: Session, sql: str, aliases: list[str]) -> str:
-    """Keeps `filename` out of `*`, as it is when DuckDB's reader offers it."""
+    """Keep `filename` out of `*`, as it is when DuckDB's reader offers it."""
     if not aliases:
         return sql
     tree = syntax.parse(session, sql).tree
@@ -65,7 +65,7 @@ def without_filename(session: Session, sql: str, aliases: list[str]) -> str:
 def row_wise_query(
     session: Session, text: str, info: QueryInfo, adds_filename: Callable[[], bool]
 ) -> Callable[[str, str | None], str]:
-    """Makes the query over any relation, with one more of that relation's columns if asked."""
+    """Make the query over any relation, with one more of that relation's columns if asked."""
     tree = syntax.parse(session, with_relations(text, info, lambda _: SLOT)).tree
     (alias,) = (read.place.alias for read in info.reads if read.place)
 

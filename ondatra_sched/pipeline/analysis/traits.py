@@ -9,12 +9,12 @@ from ondatra_sched.sql.trees import Tree, nodes
 
 
 def sees_order(tree: Tree, roles: Mapping[str, str] = {}) -> bool:
-    """Returns whether its rows depend on the order in which it reads its inputs."""
+    """Tell whether its rows depend on the order in which it reads its inputs."""
     return Order(tree, roles).matters
 
 
 def is_keyed(tree: Tree, info: QueryInfo) -> bool:
-    """Returns whether it has an aggregate, a GROUP BY, a DISTINCT or a window anywhere."""
+    """Tell whether it has an aggregate, a GROUP BY, a DISTINCT or a window anywhere."""
     return AGGREGATE in info.roles.values() or any(
         node.get("class") == "WINDOW"
         or node.get("type") == "DISTINCT_MODIFIER"
@@ -25,7 +25,7 @@ def is_keyed(tree: Tree, info: QueryInfo) -> bool:
 
 
 def hands_order_on(tree: Tree, info: QueryInfo) -> bool:
-    """Returns whether it only filters and projects one input, whose order DuckDB then keeps."""
+    """Tell whether it only filters and projects one input, whose order DuckDB then keeps."""
     return (
         len(info.tables) + len(info.reads) == 1
         and not (info.is_keyed or OPAQUE in info.roles.values())
@@ -39,7 +39,7 @@ def hands_order_on(tree: Tree, info: QueryInfo) -> bool:
 
 
 def is_row_wise(tree: Tree, info: QueryInfo) -> bool:
-    """Returns whether it only filters and projects one scan, so that each row can be traced to its file."""
+    """Tell whether it only filters and projects one scan, so that each row can be traced to its file."""
     place = info.reads[0].place if info.hands_order_on and info.reads else None
     if not place or info.roles or info.always or info.sees_position or info.sees_order:
         return False

@@ -142,7 +142,7 @@ class Walk:
     def _follow(
         self, key: str, bodies: list[Body], call: Tree, scope: Scope, ref: Tree | None = None
     ) -> None:
-        """Visits a macro or a view. `ref` is where a FROM clause names it."""
+        """Visit a macro or a view. `ref` is where a FROM clause names it."""
         if key in scope.within:
             return
         is_view, given = key.startswith("view "), arguments_of(call, scope.arguments)
@@ -191,7 +191,7 @@ class Walk:
         return arguments
 
     def _visit_once(self, tree: Tree, body: Body, scope: Scope, again: bool) -> bool:
-        """Returns whether there is a site to replace in it."""
+        """Tell whether there is a site to replace in it."""
         view = next((key for key in reversed(scope.within) if key.startswith("view ")), "")
         visit = digest(body, view, scope.schema, sorted(scope.ctes), scope.arguments, scope.can_inline)
         if again or visit not in self._followed:
@@ -234,7 +234,7 @@ class Walk:
         return None
 
     def _bare_name(self, path: list[str], ref: Tree | None, scope: Scope) -> list[str]:
-        """Looks for a name among the temporary tables, then in a view's own schema, then on the path."""
+        """Look for a name among the temporary tables, then in a view's own schema, then on the path."""
         name, resolve = path[0].lower(), self._surroundings.resolve
         if name in self._surroundings.temporary:
             scope.bare[name] = ["temp", "main", name]
@@ -253,7 +253,7 @@ class Walk:
         return scope.bare[name]
 
     def _bound_otherwise(self, path: list[str], why: str, scope: Scope) -> None:
-        """Notes a name in a definition that means something else here than where it was defined."""
+        """Note a name in a definition that means something else here than where it was defined."""
         self.info.opaque = why
         # DuckDB binds a definition as it creates it, so what the name means there has to be built first.
         definitions = self._surroundings.definitions

@@ -35,7 +35,7 @@ class Graph:
         self._mark_inherited(catalog)
 
     def find(self, name: str) -> Model:
-        """Returns a model by its name, with or without the schema, or by its file."""
+        """Return a model by its name, with or without the schema, or by its file."""
         wanted = name.lower()
         found = (
             [self.models[wanted]]
@@ -56,18 +56,18 @@ class Graph:
         )
 
     def select(self, patterns: Iterable[str], exclude: Iterable[str] = ()) -> set[str]:
-        """Returns the keys that the selectors choose, or all if there are none, less the excluded."""
+        """Return the keys that the selectors choose, or all if there are none, less the excluded."""
         chosen = (self._matching(patterns) or set(self.models)) - self._matching(exclude)
         # A view is only a part of the queries that read it.
         views = {key: [k for k in m.needs if self.models[k].kind == "view"] for key, m in self.models.items()}
         return _reached(chosen, views)
 
     def read_paths(self, model: Model) -> list[str]:
-        """Returns the entries of `@reads` that are files or globs."""
+        """Return the entries of `@reads` that are files or globs."""
         return [entry for entry in model.directives.reads if not self._key_of(entry.split(".", 1))]
 
     def refuse_early(self, queries: Iterable[tuple[str, QueryInfo]]) -> None:
-        """Refuses a query of `config/` that reads what a model writes, as it would be a tick behind."""
+        """Refuse a query of `config/` that reads what a model writes, as it would be a tick behind."""
         for where, info in queries:
             keys, scans = set(map(self._key_of, info.tables)), [read.scan for read in info.reads]
             for key, model in self.models.items():
@@ -139,7 +139,7 @@ class Graph:
         return [*(read.scan for read in model.info.reads), Scan("", tuple(self.read_paths(model)))]
 
     def _exports(self) -> list[Model]:
-        """Returns the models that export, having refused each export that is taken or feeds on itself."""
+        """Return the models that export, having refused each export that is taken or feeds on itself."""
         exporters = [model for model in self.models.values() if model.directives.exports]
         writers: dict[str, str] = {}
         for model in exporters:
@@ -169,7 +169,7 @@ class Graph:
         return order
 
     def _mark_inherited(self, catalog: Catalog) -> None:
-        """Marks what each model has from its inputs, or owes to its dependants.
+        """Mark what each model has from its inputs, or owes to its dependants.
 
         An order begins at a file or an ORDER BY, and lasts through filters and projections.
         """
