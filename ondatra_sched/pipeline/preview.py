@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.pipeline.checks.gate import Gate
+from ondatra_sched.pipeline.cleanup import orphans
 from ondatra_sched.pipeline.edits import reached
 from ondatra_sched.pipeline.models.directives import HISTORY_KINDS
 from ondatra_sched.pipeline.models.model import Model
 from ondatra_sched.pipeline.planner import Planner
 from ondatra_sched.pipeline.renames import former_key
 from ondatra_sched.pipeline.request import Request
-from ondatra_sched.pipeline.state.cleanup import orphans
 from ondatra_sched.pipeline.state.store import Access, State
 from ondatra_sched.pipeline.table_diff import TableDiff, table_diff
 from ondatra_sched.pipeline.targets import fed_target

@@ -4,12 +4,12 @@ import os
 from contextlib import closing, suppress
 from pathlib import Path
 
+from ondatra_sched.pipeline.cleanup import clean_up, orphans
 from ondatra_sched.pipeline.models.model import Model
 from ondatra_sched.pipeline.planner import Planner, idle_reason, outside_targets
 from ondatra_sched.pipeline.releasing import chosen_keys, use_release
 from ondatra_sched.pipeline.request import Request
 from ondatra_sched.pipeline.savepoints import follow_release, savepoint_keys
-from ondatra_sched.pipeline.state.cleanup import clean_up, orphans
 from ondatra_sched.pipeline.state.store import Access, MustWrite
 from ondatra_sched.pipeline.update import Progress, Updater
 from ondatra_sched.pipeline.workspace import Visit, Workspace, open_workspace

@@ -1,7 +1,7 @@
 import pytest
 
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.pipeline.checks.syntax import parse_check
+from ondatra_sched.pipeline.models.check_syntax import parse_check
 from ondatra_sched.pipeline.models.directives import Check
 
 

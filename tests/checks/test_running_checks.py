@@ -1,7 +1,7 @@
 import pytest
 
 from ondatra_sched.pipeline.checks.evaluation import run_checks
-from ondatra_sched.pipeline.checks.syntax import parse_check
+from ondatra_sched.pipeline.models.check_syntax import parse_check
 from ondatra_sched.pipeline.models.directives import Check
 from ondatra_sched.warehouse.changes import net
 from ondatra_sched.warehouse.session import Session

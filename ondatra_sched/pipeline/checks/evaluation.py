@@ -4,17 +4,15 @@ import re
 from collections.abc import Iterator, Sequence
 
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.pipeline.checks.syntax import COMPARISONS, ParsedCheck, parse_check
 from ondatra_sched.pipeline.materializations.keys import any_null, columns_named, matching, repeats, same_key
 from ondatra_sched.pipeline.materializations.scd2 import current_rows
+from ondatra_sched.pipeline.models.check_syntax import COMPARISONS, ParsedCheck
 from ondatra_sched.pipeline.models.directives import Check
 from ondatra_sched.pipeline.violations import find_violations
 from ondatra_sched.runs.console import counted
 from ondatra_sched.sql.quoting import identifier, literal
 from ondatra_sched.warehouse.changes import Change
 from ondatra_sched.warehouse.session import Column, QueryError, Session
-
-__all__ = ["ParsedCheck", "parse_check", "run_checks"]
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _QUOTED = re.compile(r'(?:"[^"]*")+|\w+')

@@ -14,7 +14,8 @@ def write(job: Write) -> WriteResult:
     session.run(f"CREATE VIEW {target.table} AS {job.feed.query()}")
     if not job.feed.is_lasting():
         raise OndatraError(
-            "a view cannot read these files: they have to be mended, or cut at a line, as they are read.",
+            "a view cannot read these files: they have to be converted, repaired or cut at a line "
+            "as they are read.",
             "Read them in a `table` model.",
         )
     columns = session.columns(target.table)

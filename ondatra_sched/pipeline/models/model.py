@@ -18,7 +18,7 @@ from ondatra_sched.warehouse.opening import ENGINE_SCHEMA
 from ondatra_sched.warehouse.syntax import SqlSyntaxError
 
 if TYPE_CHECKING:
-    from ondatra_sched.pipeline.checks.evaluation import ParsedCheck
+    from ondatra_sched.pipeline.models.check_syntax import ParsedCheck
 
 RESERVED_SCHEMAS = (ENGINE_SCHEMA, "ondatra", "temp", "system", "information_schema", "pg_catalog")
 
@@ -117,7 +117,7 @@ def _read_checks(model: Model, analyse: Callable[[str], QueryInfo]) -> None:
             Check(f"{name}({key})", model.directives.key_line, True) for name in ("not_null", "unique")
         ]
     for check in checks:
-        from ondatra_sched.pipeline.checks.evaluation import parse_check
+        from ondatra_sched.pipeline.models.check_syntax import parse_check
 
         model.checks.append(parsed := parse_check(check, model.path))
         if parsed.condition:
