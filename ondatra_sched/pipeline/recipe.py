@@ -48,7 +48,7 @@ def recipe_of(workspace: Workspace, target: Target) -> dict[str, str]:
 
 
 def _collations(workspace: Workspace, target: Target) -> dict[str, str]:
-    """A table's version leaves its collations out, though they change what its readers give."""
+    """Sum up the collations of its inputs, which their versions leave out."""
     entries, models = workspace.catalog.entries, workspace.graph.models
     found = [
         (key, types)

@@ -237,7 +237,7 @@ def _define(
 
 
 def _define_type(session: Session, statement: Statement, config: Config) -> None:
-    """The analysis does not follow types, so each one is an input of every model."""
+    """Create a type, as an input of every model, since the analysis does not follow types."""
     found = code_tokens(statement.sql)
     name, rest = found[5].text, found[6:]
     _create_mentioned(session, rest, config)

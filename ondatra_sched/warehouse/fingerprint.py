@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ondatra_sched.sql.quoting import identifier
-from ondatra_sched.sql.types import FLOATS as FLOATS
+from ondatra_sched.sql.types import FLOATS
 from ondatra_sched.warehouse.session import Column, Session
 
 _HASHED_WELL = {

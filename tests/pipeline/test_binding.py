@@ -313,3 +313,10 @@ def test_jinja_points_to_the_page_on_dbt(project, text):
     reason = project.run()["main.a"].reason
     assert reason.startswith("models/a.sql:2: {{ ")
     assert "docs/migrating.md" in reason
+
+
+def test_a_variant_column_says_what_to_do(project):
+    project.model("a", "SELECT 1::VARIANT AS v")
+    assert "::JSON" in project.run()["main.a"].reason
+    project.model("a", "SELECT 1::VARIANT::JSON AS v")
+    assert project.actions() == {"main.a": "rebuild"}

@@ -22,6 +22,7 @@ def test_long_ids_that_hash_alike_are_told_apart(project):
         ("-1::HUGEINT", "0::HUGEINT"),
         ("[]::INT[]", "[NULL]::INT[]"),
         ("INTERVAL 1 MONTH", "INTERVAL 30 DAY"),
+        ("[0.0::DOUBLE]", "['-0.0'::DOUBLE]"),
         ("0.0::DOUBLE", "'-0.0'::DOUBLE"),
         ("'a' COLLATE nocase", "'A' COLLATE nocase"),
         ("union_value(a := 1)::UNION(a INT, b INT)", "union_value(b := 1)::UNION(a INT, b INT)"),

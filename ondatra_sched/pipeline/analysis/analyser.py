@@ -36,7 +36,7 @@ class Analyser:
         return walk
 
     def analyse(self, sql: str, schema: str = "", depth: int = 0) -> QueryInfo:
-        """`schema` is that of the view which the query defines, if it defines one."""
+        """Find what a query depends on. `schema` is that of the view which it defines, if any."""
         found = syntax.tokens(sql)
         code = code_of(found)
         tree, tree_hash = syntax.parse(self.session, sql)

@@ -16,7 +16,7 @@ _BLIND |= {"list_contains", "list_has", "list_has_any", "list_has_all", "list_mi
 
 
 class Order:
-    """`roles` are those of the query's functions."""
+    """Finds where one query relies on order. `roles` are those of the query's functions."""
 
     def __init__(self, tree: Tree, roles: Mapping[str, str]) -> None:
         self._tree = tree

@@ -34,10 +34,11 @@ class Analysed(Protocol):
 
 
 class ProjectAnalyser:
+    """Analyses queries, and keeps the results in the file `cache`."""
+
     def __init__(
         self, context: Context, catalog: Catalog, config: Config, models: Mapping[str, Analysed], cache: str
     ) -> None:
-        """`cache` is the path of the cache's file."""
         self._session = session = context.session
         self._watch = context.watch
         self._table_reads = context.table_reads
@@ -76,7 +77,7 @@ class ProjectAnalyser:
         self.cache = QueryInfoCache(cache, surroundings)
 
     def analyse(self, sql: str, schema: str = "") -> QueryInfo:
-        """`schema` is that of the view which the query defines, if it defines one."""
+        """Find what a query depends on. `schema` is that of the view which it defines, if any."""
         key = digest(sql, schema)
         if not (info := self.cache.get(key)):
             info = self.analyser.analyse(sql, schema)

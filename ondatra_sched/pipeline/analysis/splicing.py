@@ -36,7 +36,7 @@ def with_relations(text: str, info: QueryInfo, relation: Callable[[Scan], str]) 
 
 
 def has_place(ref: Tree) -> bool:
-    """The parser gives no position to the table of `SUMMARIZE t` or `DESCRIBE t`."""
+    """Tell whether the parser gives the table a position, as it does not in `SUMMARIZE t`."""
     return bool(ref["query_location"] < 1 << 63)
 
 

@@ -18,7 +18,7 @@ from ondatra_sched.warehouse.config import TOO_EARLY
 
 
 class Graph:
-    """`retired` are the keys of tables that a model built, and whose model is gone."""
+    """Links the models. `retired` are the keys of tables that a model built, and whose model is gone."""
 
     def __init__(self, models: Mapping[str, Model], catalog: Catalog, retired: Container[str] = ()) -> None:
         self.models = dict(models)
@@ -76,7 +76,7 @@ class Graph:
                     raise OndatraError(f"{where}: it reads {what}, and would be a tick behind.", TOO_EARLY)
 
     def _matching(self, patterns: Iterable[str]) -> set[str]:
-        """`*` stands for any letters, `+m` adds ancestors, and `m+` descendants."""
+        """Return what selectors name: `*` stands for any letters, `+m` adds ancestors, `m+` descendants."""
         needs = {key: model.needs for key, model in self.models.items()}
         chosen = set()
         for pattern in patterns:
