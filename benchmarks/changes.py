@@ -5,7 +5,18 @@ from collections.abc import Iterator
 import duckdb
 
 from benchmarks.bench import Bench, Figure, Timing, at_most, faster, side_by_side
-from benchmarks.workloads import CHAIN, CHANGED_ROWS, MARTS, ROWS_PER_FILE, SENSORS, Large, Workload
+from benchmarks.workloads import (
+    CHAIN,
+    CHANGED_ROWS,
+    HELD_OUT,
+    MARTS,
+    ROWS_PER_FILE,
+    SENSORS,
+    Large,
+    Project,
+    Small,
+    Workload,
+)
 
 BARE = "bare DuckDB"
 MEMORY_LIMIT_MB = 2000
@@ -25,6 +36,39 @@ def sensors(bench: Bench) -> Iterator[Figure]:
 
 def marts(bench: Bench) -> Iterator[Figure]:
     yield from _workload(bench, MARTS)
+
+
+def held_out(bench: Bench) -> Iterator[Figure]:
+    yield from _workload(bench, HELD_OUT)
+
+
+def worst(bench: Bench) -> Iterator[Figure]:
+    """One changed row, where a change is at its most costly beside a rebuild."""
+    small = Small(bench, 50, depth=50)
+    small.run()
+    ours, bare = side_by_side(7, small.change_one_file, small.bare)
+    small.check_against()
+    yield at_most("one row through 50 tiny models", ours, bare, BARE, 1.5)
+
+    joins = ", ".join(
+        f"c{n + 1} AS (SELECT c.* FROM c{n} c LEFT JOIN raw r ON r.id = c.id + {n})" for n in range(9)
+    )
+    columns = ", ".join(f"id + {n} AS c{n}" for n in range(1500))
+    for name, query in (
+        ("9 chained LEFT JOINs", f"WITH c0 AS (FROM raw), {joins} FROM c9"),
+        ("1,500 columns", f"SELECT {columns} FROM raw"),
+    ):
+        project = Project(bench, "worst", {"main.raw": "FROM 'ids.csv'", "main.m": query})
+        project.write("ids.csv", "id\n" + "".join(f"{number}\n" for number in range(4000)))
+
+        def change(project: Project = project) -> Timing:
+            project.write("ids.csv", "77\n", "a")
+            return project.run()
+
+        build, ours = side_by_side(5, project.first_build, change)
+        project.bare()
+        project.check_against()
+        yield at_most(f"the first changed row through {name}", ours, build, "the first build", 1.3)
 
 
 def _workload(bench: Bench, workload: Workload) -> Iterator[Figure]:

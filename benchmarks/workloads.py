@@ -109,6 +109,41 @@ MARTS = Workload(
 )
 
 
+# A help desk's reports. The engine is not tuned to this one: keep it so.
+HELD_OUT = Workload(
+    "held out",
+    """i AS message, i // 6 AS ticket, (hash(i // 6) % 300)::INTEGER AS agent,
+        TIMESTAMP '2025-01-01' + to_seconds(i * 2) AS sent_at, hash(i, 1) % 3 = 0 AS is_reply,
+        (hash(i, 2) % 900)::INTEGER AS words, nullif(hash(i, 3) % 6, 0)::INTEGER AS stars""",
+    "words + 1 AS words",
+    {
+        "agents": "SELECT range::INTEGER AS agent, 'team ' || range % 14 AS team FROM range(290)",
+        "rates": "SELECT TIMESTAMP '2024-12-01' + to_days(range::INTEGER * 7) AS since, "
+        "(20 + range % 9)::DECIMAL(6, 2) AS rate FROM range(100)",
+    },
+    {
+        "raw.messages": "FROM 'data/facts/*.parquet'",
+        "raw.agents": "FROM 'data/agents.parquet'",
+        "raw.rates": "FROM 'data/rates.parquet'",
+        "mart.totals": "SELECT count(*) AS messages, avg(stars) AS stars, max(sent_at) AS latest "
+        "FROM raw.messages",
+        "mart.longest": "SELECT ticket, sum(words) AS words FROM raw.messages GROUP BY ticket "
+        "ORDER BY words DESC, ticket LIMIT 50",
+        "mart.teams": "SELECT team, date_trunc('month', sent_at) AS month, count(*) AS messages, "
+        "count(DISTINCT ticket) AS tickets FROM raw.messages LEFT JOIN raw.agents USING (agent) "
+        "GROUP BY ROLLUP (1, 2)",
+        "mart.unanswered": "SELECT DISTINCT ticket FROM raw.messages "
+        "WHERE ticket NOT IN (SELECT ticket FROM raw.messages WHERE is_reply)",
+        "mart.share": "SELECT agent, sum(words) / sum(sum(words)) OVER () AS share FROM raw.messages "
+        "GROUP BY agent",
+        "mart.cost": "SELECT sent_at::DATE AS day, sum(words * rate) AS cost FROM raw.messages "
+        "ASOF JOIN raw.rates ON sent_at >= since GROUP BY day",
+        "mart.last_word": "SELECT DISTINCT ON (ticket) ticket, message, is_reply FROM raw.messages "
+        "ORDER BY ticket, message DESC",
+    },
+)
+
+
 class Project:
     def __init__(self, bench: Bench, name: str, models: dict[str, str]) -> None:
         self.bench = bench

@@ -35,6 +35,13 @@ def _row(chance):
     )
 
 
+def _bag(connection, table):
+    rows = connection.execute(f"FROM {table}").fetchall()
+    return Counter(
+        tuple(str(value) if type(value) in (list, dict) else value for value in row) for row in rows
+    )
+
+
 class Trial:
     def __init__(self, folder, seed):
         self.chance = random.Random(seed)
@@ -111,9 +118,7 @@ class Trial:
                 assert result.action not in ("failed", "blocked"), f"{query}\n{result.reason}"
                 self.oracle.execute(f"CREATE OR REPLACE TABLE {name} AS {query}")
                 if name not in self.views:
-                    held, rebuilt = (
-                        Counter(c.execute(f"FROM {name}").fetchall()) for c in (warehouse, self.oracle)
-                    )
+                    held, rebuilt = (_bag(c, name) for c in (warehouse, self.oracle))
                     assert held == rebuilt, (
                         f"{name}: {query}\n{result.reason}\n{held - rebuilt}\n{rebuilt - held}"
                     )

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ondatra_sched.pipeline.analysis.traits import sees_order
 from ondatra_sched.pipeline.incremental.inputs import Input
 from ondatra_sched.pipeline.incremental.plan.builder import simplest
-from ondatra_sched.pipeline.incremental.plan.expressions import modifier, without
+from ondatra_sched.pipeline.incremental.plan.expressions import modifier, unsorted
 from ondatra_sched.pipeline.incremental.plan.keys import keyed_chain, partition_keys
 from ondatra_sched.pipeline.incremental.plan.logical_plan import (
     Block,
@@ -57,8 +57,7 @@ class Compiler:
         if modifier(top.tree, "ORDER") and not modifier(top.tree, "LIMIT") and not options.keeps_order:
             with suppress(Unsupported):
                 self._order, _ = result_order(scopes, top)
-            if not modifier(top.tree, "DISTINCT").get("distinct_on_targets"):
-                top = top.variant(modifiers=without(top.tree, "ORDER")["modifiers"])
+            top = top.variant(modifiers=unsorted(top.tree, top.roles)["modifiers"])
         self.result = self._settle(simplest(top), is_nested=False)
         self.stages = list(self._stored)  # innermost first
 

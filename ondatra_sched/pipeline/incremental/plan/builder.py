@@ -7,11 +7,10 @@ from ondatra_sched.pipeline.analysis.functions import AGGREGATE, OPAQUE, PURE_TA
 from ondatra_sched.pipeline.incremental.plan.correlation import outer_references
 from ondatra_sched.pipeline.incremental.plan.expressions import (
     calls_of,
-    modifier,
     name_of,
     of_class,
+    unsorted,
     whole_number,
-    without,
 )
 from ondatra_sched.pipeline.incremental.plan.logical_plan import Block, Leaf, Node, Source
 from ondatra_sched.pipeline.incremental.plan.scope import Scopes
@@ -103,10 +102,9 @@ class Builder:
 
     def _subquery(self, tree: Tree, context: _Context, leaves: list[Leaf]) -> Node | Tree:
         """Return a node. A correlated subquery stays where it is: return its tree, and add its leaves."""
-        if not (modifier(tree, "LIMIT") or modifier(tree, "DISTINCT").get("distinct_on_targets")):
-            self.sorts_inside |= bool(modifier(tree, "ORDER"))
-            tree = without(tree, "ORDER")
-        block = self._block(tree, context)
+        plain = unsorted(tree, self._scopes.roles)
+        self.sorts_inside |= plain["modifiers"] != tree["modifiers"]
+        block = self._block(plain, context)
         if not (context.is_recursive or self._is_correlated(block, context)):
             return simplest(block)
         leaves += block.leaves

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ondatra_sched.pipeline.analysis.functions import AGGREGATE
+from ondatra_sched.pipeline.analysis.functions import AGGREGATE, EXPANDING
 from ondatra_sched.sql.trees import Tree, nodes
 
 
@@ -75,6 +75,19 @@ def is_grouped(tree: Tree, roles: Mapping[str, str]) -> bool:
         or tree.get("aggregate_handling") == "FORCE_AGGREGATES"
         or calls_of([tree.get("select_list"), tree.get("qualify"), tree["modifiers"]], AGGREGATE, roles)
     )
+
+
+def unsorted(tree: Tree, roles: Mapping[str, str]) -> Tree:
+    """Return a query without its ORDER BY, unless that has a say in which rows it gives or reads."""
+    plain, order = without(tree, "ORDER"), modifier(tree, "ORDER")
+    counts = (
+        modifier(tree, "LIMIT")
+        or modifier(tree, "DISTINCT").get("distinct_on_targets")
+        or is_grouped(plain, roles) != is_grouped(tree, roles)
+        or calls_of(order, EXPANDING, roles)
+        or of_class(order, "SUBQUERY")
+    )
+    return tree if counts else plain
 
 
 def joins(source: Tree) -> Iterator[Tree]:

@@ -95,7 +95,7 @@ class Block:
         reasons = {
             "LIMIT": modifier(tree, "LIMIT"),
             "DISTINCT ON": modifier(tree, "DISTINCT").get("distinct_on_targets"),
-            "ORDER BY, on which an export or a dependant relies": modifier(tree, "ORDER"),
+            "an ORDER BY that counts": modifier(tree, "ORDER"),
             "ROLLUP, CUBE or GROUPING SETS": len(tree.get("group_sets", ())) > 1,
             "an aggregate with no GROUP BY": self.is_total,
             "a window with no PARTITION BY": not all(window["partitions"] for window in self.windows),
