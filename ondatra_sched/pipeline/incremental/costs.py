@@ -45,7 +45,7 @@ class Costs:
     refusal: str = ""  # why no change can be applied to the table as it was built
     is_hopeless: bool = False  # nor would stages help
     program: "Program | None" = None
-    stages: list[list[int]] = field(default_factory=list)  # the fingerprint of each
+    stages: dict[str, list[int]] = field(default_factory=dict)  # the fingerprint of each, by its key
 
     @staticmethod
     def of(state: State) -> "Costs":

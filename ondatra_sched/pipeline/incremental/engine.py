@@ -144,7 +144,7 @@ def _costs_for_build(plan: Plan) -> Costs:
     return replace(
         costs,
         program=None,
-        stages=[],
+        stages={},
         refusal=str(fallback) * is_lasting,
         is_hopeless=costs.is_hopeless and is_lasting,
     )

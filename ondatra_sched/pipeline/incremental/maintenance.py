@@ -10,6 +10,7 @@ from ondatra_sched.pipeline.incremental.program import Program, Step, sources_of
 from ondatra_sched.pipeline.incremental.reading import Reading
 from ondatra_sched.pipeline.incremental.strategies import STRATEGIES
 from ondatra_sched.pipeline.incremental.strategies.table import Table
+from ondatra_sched.pipeline.targets import stage_key
 from ondatra_sched.sql.quoting import identifiers
 from ondatra_sched.warehouse.changes import Change, NotIncremental, Unsupported, most_rows, quick_fingerprint
 from ondatra_sched.warehouse.fingerprint import Fingerprint
@@ -30,31 +31,33 @@ def build_by_stages(
         stage, own = reading.target.stage_table(number), [Column(*column) for column in step["columns"]]
         with session.sorting_for_windows() if _keeps_most_rows(inputs, step) else nullcontext():
             session.run(f"CREATE OR REPLACE TABLE {stage} AS {_named(inputs, step, own)}")
-        costs.stages.append([*quick_fingerprint(session, stage)])
-        inputs[stage_input(number)] = Input(stage, own, costs.stages[-1][0])
+        costs.stages[stage_key(reading.target.key, number)] = found = [*quick_fingerprint(session, stage)]
+        inputs[stage_input(number)] = Input(stage, own, found[0])
     written = create_table(session, table, f"{_named(inputs, program['result'], columns)} {program['order']}")
     if written.columns != columns:
         raise Unsupported("its stages change the type of a column")
-    return replace(written, stages=[rows for rows, _ in costs.stages])
+    return replace(written, stages=[rows for rows, _ in costs.stages.values()])
 
 
 def apply_changes(reading: Reading, program: Program, held: WriteResult, costs: Costs) -> WriteResult:
     reading.require_known_changes(program)
-    inputs, target, stages = reading.inputs, reading.target, []
+    inputs, target, stages = reading.inputs, reading.target, {}
     size = 0  # of the largest input so far
-    for number, (step, stored) in enumerate(zip(program["stages"], costs.stages, strict=True)):
+    for number, (step, (key, stored)) in enumerate(zip(program["stages"], costs.stages.items(), strict=True)):
         name, columns = target.stage_table(number), [Column(*column) for column in step["columns"]]
         size = max(size, inputs.rows(step["query"]))
         change = _update(Table(inputs, name, columns, stored[0], size, False), step, has_stages=True)
-        stages.append([*Fingerprint(*stored).plus(change.fingerprint)])
-        inputs[stage_input(number)] = Input(name, columns, stages[-1][0])
+        stages[key] = [*Fingerprint(*stored).plus(change.fingerprint)]
+        inputs[stage_input(number)] = Input(name, columns, stages[key][0])
         inputs[stage_input(number)].note(change)
     step, size = program["result"], max(size, inputs.rows(program["result"]["query"]))
     table = Table(inputs, target.table, held.columns, held.fingerprint.rows, size, True)
     change = _update(table, step, has_stages=bool(stages))
     is_at_end = target.keeps_order and not (stages or change.deleted) and "delta" in step["strategies"]
     costs.stages = stages
-    return replace(held.after(replace(change, is_at_end=is_at_end)), stages=[rows for rows, _ in stages])
+    return replace(
+        held.after(replace(change, is_at_end=is_at_end)), stages=[rows for rows, _ in stages.values()]
+    )
 
 
 def _update(table: Table, step: Step, *, has_stages: bool) -> Change:
