@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import changes, commands, peers, scaling, ticks, tpch
+from benchmarks import changes, commands, files, outputs, peers, scaling, ticks, tpch
 from benchmarks.bench import Bench, Figure
 
 SECTIONS = {
@@ -20,8 +20,14 @@ SECTIONS = {
         changes.tenfold,
         changes.growth,
         tpch.tpch,
+        tpch.tpcds,
         peers.peers,
+        peers.plan,
         peers.dlt,
+        files.workbook,
+        files.json_lines,
+        outputs.push,
+        outputs.s3,
         commands.commands,
         scaling.scaling,
     )

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
+from itertools import count
 
-from benchmarks.bench import Bench, Figure, Timing, faster, side_by_side, timed
+from benchmarks.bench import Bench, Figure, Timing, at_most, faster, side_by_side, timed
 from benchmarks.changes import add_and_run
 from benchmarks.python_source import load_dicts
 from benchmarks.ticks import settled
@@ -101,7 +102,7 @@ class SqlMesh:
             "model_defaults: {dialect: duckdb}\ndisable_anonymized_analytics: true\n",
         )
         for model, sql in project.models.items():
-            read = re.sub(r"FROM ('.*?')", r"FROM read_csv(\1)", sql)
+            read = re.sub(r"FROM ('.*?\.(csv|parquet)')", r"FROM read_\2(\1)", sql)
             project.write(
                 f"sqlmesh/models/{model.replace('.', '_')}.sql", f"MODEL (name {model}, kind FULL);\n{read}"
             )
@@ -109,6 +110,12 @@ class SqlMesh:
 
     def run(self) -> Timing:
         return self._call("run")
+
+    def plan_edit(self, model: str, sql: str) -> Timing:
+        self._project.write(
+            f"sqlmesh/models/{model.replace('.', '_')}.sql", f"MODEL (name {model}, kind FULL);\n{sql}"
+        )
+        return self._call("plan", "dev", "--auto-apply", "--no-prompts")
 
     def _call(self, *arguments: str) -> Timing:
         return timed([self._program, "--paths", "sqlmesh", *arguments], self._project.root)
@@ -136,6 +143,26 @@ def peers(bench: Bench) -> Iterator[Figure]:
     ours, theirs = side_by_side(5, lambda: add_and_run(large), dbt.run)
     large.check_against(dbt.database)
     yield faster(f"chain: {CHANGED_ROWS} new rows", ours, theirs, "dbt, hand-written incremental", 4)
+
+
+def plan(bench: Bench) -> Iterator[Figure]:
+    """An edit of one small mart, which is another each time."""
+    large, model, edits = Large(bench, CHAIN, bench.rows), "mart.by_day", count(1)
+    settled(large)
+    mesh = SqlMesh(bench, large)
+
+    def edited() -> str:
+        return f"SELECT *, {next(edits)} AS edit FROM ({CHAIN.models[model]}) AS days"
+
+    def ours(*arguments: str) -> Timing:
+        large.write(f"models/{model.replace('.', '/')}.sql", edited())
+        return bench.ours(large.root, *arguments)
+
+    planned, ran, theirs = side_by_side(
+        5, lambda: ours("plan"), lambda: ours("run", model), lambda: mesh.plan_edit(model, edited())
+    )
+    yield at_most("`plan` of one mart", planned, ran, "running it", 1.5)
+    yield faster("`plan` of one mart", planned, theirs, "`sqlmesh plan dev`", 10)
 
 
 def dlt(bench: Bench) -> Iterator[Figure]:

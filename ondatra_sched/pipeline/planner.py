@@ -76,7 +76,7 @@ class Planner:
         workspace = self._workspace
         is_pushed = key in workspace.graph.models and bool(workspace.graph.models[key].directives.pushes)
         readers = (
-            model.kind in HISTORY_KINDS or not engine.why_not(workspace, query_target(model))
+            model.kind in HISTORY_KINDS or engine.could_use_change(workspace, query_target(model))
             for model in self._readers.get(key, ())
         )
         return not workspace.is_full and (is_pushed or any(readers))
@@ -130,7 +130,7 @@ class Planner:
             or (info.row_wise and not query.is_view)
         ):
             return False
-        if scan.wants_filename or any(read.scan == scan and not read.place for read in info.reads):
+        if any(read.scan == scan and not read.place for read in info.reads):
             return False
         if query.is_view and scan.function != "read_parquet":
             return True  # or every query on the view would parse the text again

@@ -18,7 +18,6 @@ class WriteResult:
     change: Change | None = None  # from the table as it was; None if unknown, or if the columns changed
     notes: list[str] = field(default_factory=list)  # for the user, such as a column that was added
     stages: list[int] = field(default_factory=list)  # the rows of each
-    staged_for: int = 0  # the rows of its largest input when they were chosen
     incremental: dict[str, Any] = field(default_factory=dict)  # what that code is to remember
 
     def after(self, change: Change) -> "WriteResult":

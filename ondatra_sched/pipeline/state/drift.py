@@ -4,7 +4,9 @@ from dataclasses import replace
 
 from ondatra_sched.digest import digest
 from ondatra_sched.pipeline.state.store import CHANGED, DROPPED, FOREIGN, OUTDATED, UNBUILT, State, Store
+from ondatra_sched.pipeline.targets import stage_key
 from ondatra_sched.warehouse.catalog import Catalog
+from ondatra_sched.warehouse.changes import quick_fingerprint
 from ondatra_sched.warehouse.fingerprint import was_taken_without_tags
 from ondatra_sched.warehouse.session import Session
 from ondatra_sched.warehouse.write_result import measure
@@ -36,10 +38,18 @@ def audit(session: Session, catalog: Catalog, store: Store) -> None:
             was_gone = state.damage in (DROPPED, OUTDATED)
             if was_gone and state.has_cursor and found != state.held:
                 store.save(key, replace(state, damage=OUTDATED))
-            elif found != state.held or was_gone:
+            elif found != state.held or was_gone or not _has_its_stages(session, catalog, key, state):
                 changed = replace(state, damage="" if state.kind == FOREIGN else CHANGED, checked="")
                 changed.hold(found)
                 store.save(key, changed)
+
+
+def _has_its_stages(session: Session, catalog: Catalog, key: str, state: State) -> bool:
+    return all(
+        (entry := catalog.entries.get(stage_key(key, number)))
+        and [*quick_fingerprint(session, entry.table)] == fingerprint
+        for number, fingerprint in enumerate(state.incremental.get("stages", ()))
+    )
 
 
 def follow(session: Session, catalog: Catalog, store: Store, key: str) -> State:

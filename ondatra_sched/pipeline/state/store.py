@@ -57,7 +57,6 @@ class State:
     sources: dict[str, Any] = field(default_factory=dict)  # what each gave it to remember
     incremental: dict[str, Any] = field(default_factory=dict)  # what the incremental code remembers
     stages: list[int] = field(default_factory=list)  # the rows of each of its stored subqueries
-    staged_for: int = 0  # the rows of its largest input when they were chosen
     ticks_waited: int = 0  # for a file that is still being written
     # What was done with it.
     description: str = ""  # from @description
@@ -94,7 +93,7 @@ class State:
         """`order` stands for the order of the rows, where something depends on it."""
         self.columns = [list(column) for column in written.columns]
         self.rows, self.digest = written.fingerprint
-        self.stages, self.staged_for = written.stages, written.staged_for
+        self.stages = written.stages
         self.incremental = written.incremental
         self.version = digest(self.columns, self.rows, self.digest, order)
 
@@ -185,6 +184,7 @@ class Store:
 def upgraded(fields: dict[str, Any], version: int) -> dict[str, Any]:
     """Return the fields of a state in the present format."""
     if version == 1:
+        fields.pop("staged_for", None)
         fields["changed_at"] = time.time()
         fields["sources"] = fields.pop("files", {})
         if not fields.pop("by_file", False):
