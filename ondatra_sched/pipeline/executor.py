@@ -110,8 +110,7 @@ class Executor:
             except NotIncremental as fallback:
                 reason = self._plan.reason._replace(fallback=fallback)
                 self._plan = replace(self._plan, action=REBUILD, reason=reason)
-        is_same_query = self._plan.reason.cause is Cause.INPUTS
-        if target.kind == "table" and not (target.is_fed or target.scans or is_same_query):
+        if self._may_read_more():
             inputs = self._plan.inputs
             confirm(workspace.session, inputs.query(), workspace.catalog.database, inputs.tables)
         *short_cuts, plain = feeds_for(workspace, self._plan)
@@ -119,6 +118,14 @@ class Executor:
             with suppress(NotIncremental), engine.falling_back(workspace):
                 return self._materialize(feed)
         return self._materialize(plain)
+
+    def _may_read_more(self) -> bool:
+        """Tell whether a new query could read a table that its text does not show."""
+        target, info = self._target, self._target.info
+        if target.kind != "table" or target.is_fed or target.scans or self._plan.reason.cause is Cause.INPUTS:
+            return False
+        has_view = any(table.state.kind == "view" for table in self._plan.inputs.tables.values())
+        return bool(has_view or info.uses or target.always or any(len(path) < 2 for path in info.tables))
 
     def _materialize(self, feed: Feed) -> WriteResult:
         workspace, plan, target, before = self._workspace, self._plan, self._target, self._plan.before

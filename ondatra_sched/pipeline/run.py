@@ -2,9 +2,11 @@
 
 import os
 from contextlib import closing, suppress
+from itertools import groupby
 from pathlib import Path
 
 from ondatra_sched.pipeline.cleanup import clean_up, orphans
+from ondatra_sched.pipeline.group_commit import update_all
 from ondatra_sched.pipeline.models.model import Model
 from ondatra_sched.pipeline.planner import Planner, idle_reason, outside_targets
 from ondatra_sched.pipeline.releasing import chosen_keys, use_release
@@ -98,12 +100,17 @@ class _Run:
             return fetches
         if workspace.config.may_write:
             workspace.store.require_writing()
-        for model in list(waiting.values()):
-            if waiting.keys().isdisjoint(model.needs):
-                fetches += (late := fetches_of(model))
-                if not late:
-                    observer.finished(updater.update(model).result)
-                    del waiting[model.key]
+        # A model that may have to be fetched is asked only when all before it have had their turns.
+        for may_fetch, models in groupby(
+            list(waiting.values()), lambda m: bool(outside_targets(m)) and m.key
+        ):
+            ready = []
+            for model in models:
+                if waiting.keys().isdisjoint(model.needs):
+                    fetches += (late := fetches_of(model) if may_fetch else [])
+                    ready += [] if late else [waiting.pop(model.key)]
+            for outcome in update_all(workspace, updater, self._progress, ready):
+                observer.finished(outcome.result)
         if workspace.access is Access.WRITE:
             clean_up(workspace, [*self._progress.executed, *savepoint_keys(workspace.store)])
         self._skips = [

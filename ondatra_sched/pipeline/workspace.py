@@ -104,9 +104,6 @@ class Workspace:
             return follow(self.session, self.catalog, self.store, key)
         return self.store.get(key)
 
-    def today(self) -> str:
-        return self.analyser.time_of(QueryInfo(daily=True))["date"]
-
     def step_aside_if_dry(self) -> None:
         """Let a dry run make tables, in memory."""
         if self.is_dry and not self.catalog.is_aside:

@@ -32,7 +32,6 @@ class Catalog:
         self._search_path = [*(schema.lower() for schema in schemas), "main"]
         self.entries: dict[str, Entry] = {}
         self.temporary: set[str] = set()
-        self._schemas = {"main"}
         self.is_aside = False
         self.read()
 
@@ -40,6 +39,7 @@ class Catalog:
         """Read the entries, or read them again after changes that the caller has not noted."""
         before = dict(self.entries)
         self.entries.clear()
+        self._schemas = {"main"}
         for database, schema, name, is_view, ddl in self._session.rows(
             "SELECT database_name, schema_name, table_name, false, sql FROM duckdb_tables() "
             "WHERE database_name IN (current_database(), 'temp') UNION ALL "

@@ -53,6 +53,9 @@ class QueryError(OndatraError):
 
 class Session:
     alive: ClassVar["WeakSet[Session]"] = WeakSet()
+    is_spoiled = False  # since its transaction began, a statement has failed or an inner one has given up
+    _is_in_transaction = False
+    _statements = 0
 
     def __init__(
         self, path: str = ":memory:", *, read_only: bool = False, settings: Mapping[str, str] | None = None
@@ -161,21 +164,37 @@ class Session:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """Never swallow a QueryError inside: COMMIT would return normally, having saved nothing."""
+        """Never swallow a QueryError inside: COMMIT would return normally, having saved nothing.
+
+        Within another it cannot be rolled back alone, so whoever began that one must look at `is_spoiled`.
+        """
+        if self._is_in_transaction:
+            statements = self._statements
+            try:
+                yield
+            except BaseException:
+                self.is_spoiled |= self._statements != statements
+                raise
+            return
         self.run("BEGIN")
+        self._is_in_transaction, self.is_spoiled = True, False
         try:
             yield
         except BaseException:
             with suppress(QueryError):  # after a fatal error, such as a full disk, the first one says more
                 self.run("ROLLBACK")
             raise
+        finally:
+            self._is_in_transaction = False
         self.run("COMMIT")
 
     @contextmanager
     def our_errors(self) -> Iterator[None]:
+        self._statements += 1
         try:
             yield
         except duckdb.Error as error:
+            self.is_spoiled = True
             raise QueryError(error) from None
         except RuntimeError as error:
             if str(error) != "Query interrupted":

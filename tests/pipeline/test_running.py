@@ -189,3 +189,22 @@ def test_a_failure_names_the_value_that_made_a_column_text(project):
     project.write("a.csv", "id,v\n1,5\n2,five\n3,4\n")
     project.model("total", "SELECT sum(v) FROM 'a.csv'")
     assert "a.csv has 'five'" in project.run()["main.total"].reason
+
+
+@pytest.mark.parametrize(
+    "trouble",
+    [
+        "SELECT (n || 'x')::INT AS n FROM a",
+        "-- @constraint: n < 0\nFROM a",
+        "SELECT missing FROM a",
+    ],
+)
+def test_a_failure_among_models_that_commit_together_costs_only_its_own(project, trouble):
+    for n in (1, 2):
+        project.model("a", f"SELECT {n} AS n")
+        project.model("b", trouble)
+        project.model("new.c", "FROM a")
+        project.model("new.d", "FROM new.c")
+        failed = [name for name, action in project.actions().items() if action == "failed"]
+        assert (failed, project.rows("new.d")) == (["main.b"], [(n,)])
+        assert not project.query("FROM duckdb_tables() WHERE table_name = 'b'")

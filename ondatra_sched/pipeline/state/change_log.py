@@ -28,25 +28,25 @@ class ChangeLog:
         self._session = session
         self._catalog = catalog
         self._store = store
-        self._steps: dict[str, _Step] = {}
+        self.steps: dict[str, _Step] = {}
 
     @property
     def relations(self) -> set[str]:
-        return {step.change.relation for step in self._steps.values() if step.change}
+        return {step.change.relation for step in self.steps.values() if step.change}
 
     def record(self, key: str, start: str, change: Change | None) -> None:
         """Note that the table went from version `start` to the one that it has now."""
-        self._steps[key] = _Step(start, change)
+        self.steps[key] = _Step(start, change)
 
     def was_replaced(self, key: str) -> bool:
         """Tell whether this run rebuilt the table into something much else."""
-        return key in self._steps and not self._steps[key].change
+        return key in self.steps and not self.steps[key].change
 
     def since(self, key: str, version: str) -> Change | None:
         """Return the change from an earlier version of the table to its present one, if it is known."""
         state = self._store.get(key)
         columns = state.held.columns
-        step = self._steps.get(key)
+        step = self.steps.get(key)
         if step and step.start == version:
             return step.change
         stored = self._catalog.entries.get(_key(key, version, step.start if step else state.version))

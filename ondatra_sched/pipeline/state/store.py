@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -104,6 +104,7 @@ class Store:
         self._session = warehouse
         self._access = access
         self._environment = environment
+        self._deferred: set[str] | None = None
         version = warehouse.format_version
         stored = {key: json.loads(text) for key, text in warehouse.rows(f"FROM {_TABLE}")} if version else {}
         self.states = {key: self._state(upgraded(fields, version)) for key, fields in stored.items()}
@@ -115,8 +116,7 @@ class Store:
                     f"{literal(warehouse.first_zone or zone)} AS zone; "
                     f"CREATE OR REPLACE TABLE {_TABLE} (key VARCHAR, state VARCHAR)"
                 )
-                for key, state in self.states.items():
-                    self._insert(key, state)
+                self._write(self.states, ())
 
     def require_writing(self) -> None:
         if self._access is Access.READ:
@@ -134,6 +134,17 @@ class Store:
             self._put(key, state)
         self.states[key] = state
 
+    @contextmanager
+    def saving_together(self) -> Iterator[None]:
+        """Make one transaction of the block, and write all of its states at the end."""
+        stored, self._deferred = set(self.states), set()
+        try:
+            with self._session.transaction():
+                yield
+                self._write({key: self.states[key] for key in self._deferred}, stored)
+        finally:
+            self._deferred = None
+
     def save(self, key: str, state: State) -> None:
         self.require_writing()
         self._put(key, state)
@@ -146,15 +157,19 @@ class Store:
         self.states.pop(key, None)
 
     def _put(self, key: str, state: State) -> None:
-        if self._access is not Access.WRITE:
-            return
-        if key in self.states:
-            self._session.run(f"UPDATE {_TABLE} SET state = {self._text(state)} WHERE key = {literal(key)}")
-        else:
-            self._insert(key, state)
+        if self._deferred is not None:
+            self._deferred.add(key)
+        elif self._access is Access.WRITE:
+            self._write({key: state}, self.states)
 
-    def _insert(self, key: str, state: State) -> None:
-        self._session.run(f"INSERT INTO {_TABLE} VALUES ({literal(key)}, {self._text(state)})")
+    def _write(self, states: Mapping[str, State], stored: Container[str]) -> None:
+        texts = {key: (literal(key), self._text(state)) for key, state in states.items()}
+        if old := [pair for key, pair in texts.items() if key in stored]:
+            cases = " ".join(f"WHEN {key} THEN {text}" for key, text in old)
+            keys = ", ".join(key for key, _ in old)
+            self._session.run(f"UPDATE {_TABLE} SET state = CASE key {cases} END WHERE key IN ({keys})")
+        if new := [f"({', '.join(pair)})" for key, pair in texts.items() if key not in stored]:
+            self._session.run(f"INSERT INTO {_TABLE} VALUES {', '.join(new)}")
 
     def _text(self, state: State) -> str:
         """The warehouse is shared more freely than `.env`, so no path or message brings a secret into it."""
