@@ -97,8 +97,11 @@ def against_dlt(bench: Bench, kind: str, with_dlt: bool) -> Iterator[Figure]:
             return Timing(0, 0)
 
         def figure(work: str, timings: list[Timing], ratio: float) -> Figure:
+            work = f"{kind}, {rows:,} rows: {work}"
+            if not with_dlt:
+                return Figure(work, f"{timings[-2]}, {timings[-2].megabytes:.0f} MB", "", "", "", None)
             beside = f"dlt ({timings[-1].megabytes:.0f} MB)"
-            return faster(f"{kind}, {rows:,} rows: {work}", *timings[-2:], beside, ratio)
+            return faster(work, *timings[-2:], beside, ratio)
 
         yield figure("first load", side_by_side(1, ours, theirs), 2)
         yield figure("247 changes", side_by_side(3, write, ours, theirs), 2)
@@ -140,7 +143,8 @@ def main() -> None:
             for figure in (
                 [idle_sqlite(bench)] if kind == "sqlite" else against_dlt(bench, kind, not options.alone)
             ):
-                print(f"| {' | '.join(figure[:-1])} | {'yes' if figure.met else '**no**'} |", flush=True)
+                met = {True: "yes", False: "**no**", None: ""}[figure.met]
+                print(f"| {' | '.join(figure[:-1])} | {met} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -269,3 +269,16 @@ def test_a_check_between_two_tables_holds(project, sqlite):
     sqlite.execute("INSERT INTO orders (id) VALUES (1)", "INSERT INTO lines VALUES (1)")
     tick(project)
     assert (1,) in project.rows("raw.lines")
+
+
+def test_a_plan_fetches_only_a_table_whose_copy_lacks_a_column(project, sqlite):
+    def planned(columns):
+        project.model("raw.orders", f"SELECT {columns} FROM app.main.orders WHERE id > 0")
+        (model, _) = json.loads(project.cli("plan", "--json").stdout)["models"]
+        return model["inserted"], model["deleted"]
+
+    shop(project, sqlite)
+    sqlite.execute("DELETE FROM orders WHERE id = 8")
+    assert planned("id, amount, note") == (0, 1)
+    assert planned("id, amount, CASE WHEN password > '' THEN note END AS note") == (0, 2)
+    assert len(project.rows("raw.orders")) == 1500
