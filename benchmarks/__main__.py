@@ -17,6 +17,8 @@ SECTIONS = {
         changes.csv,
         changes.sensors,
         changes.marts,
+        changes.held_out,
+        changes.worst,
         changes.tenfold,
         changes.growth,
         tpch.tpch,

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from ondatra_sched.digest import digest
 from ondatra_sched.pipeline.state.store import CHANGED, DROPPED, FOREIGN, OUTDATED, UNBUILT, State, Store
-from ondatra_sched.pipeline.targets import stage_key
 from ondatra_sched.warehouse.catalog import Catalog
 from ondatra_sched.warehouse.changes import quick_fingerprint
 from ondatra_sched.warehouse.fingerprint import was_taken_without_tags
@@ -38,17 +37,16 @@ def audit(session: Session, catalog: Catalog, store: Store) -> None:
             was_gone = state.damage in (DROPPED, OUTDATED)
             if was_gone and state.has_cursor and found != state.held:
                 store.save(key, replace(state, damage=OUTDATED))
-            elif found != state.held or was_gone or not _has_its_stages(session, catalog, key, state):
+            elif found != state.held or was_gone or not _has_its_stages(session, catalog, state):
                 changed = replace(state, damage="" if state.kind == FOREIGN else CHANGED, checked="")
                 changed.hold(found)
                 store.save(key, changed)
 
 
-def _has_its_stages(session: Session, catalog: Catalog, key: str, state: State) -> bool:
+def _has_its_stages(session: Session, catalog: Catalog, state: State) -> bool:
     return all(
-        (entry := catalog.entries.get(stage_key(key, number)))
-        and [*quick_fingerprint(session, entry.table)] == fingerprint
-        for number, fingerprint in enumerate(state.incremental.get("stages", ()))
+        key in catalog.entries and [*quick_fingerprint(session, catalog.entries[key].table)] == fingerprint
+        for key, fingerprint in state.incremental.get("stages", {}).items()
     )
 
 
