@@ -28,7 +28,7 @@ class QueryFeed(PlanFeed):
         return self.plan.inputs.query()
 
     def create(self, table: str) -> WriteResult:
-        return create_table(self.workspace.session, table, self.query())
+        return engine.build(self.workspace, self.plan, table, by_stages=False)
 
     def is_lasting(self) -> bool:
         return not any(source.is_passing() for source in self.plan.inputs.sources.values())

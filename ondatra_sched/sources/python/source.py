@@ -16,11 +16,17 @@ from ondatra_sched.sources.python.memory import in_bounded_memory
 from ondatra_sched.sources.python.reads import copy_inputs
 from ondatra_sched.sources.python.rows import Fetched, fetched_rows
 from ondatra_sched.sources.scan import Scan
-from ondatra_sched.sources.source import NEVER, Context, Fetch, Need, NotReady, Result, Rows, Source
-
-# A timer is never quite punctual, and `@every: 1h` on an hourly schedule must not miss every other tick.
-_SLACK_SHARE = 0.02
-_MOST_SLACK_SECONDS = 5
+from ondatra_sched.sources.source import (
+    NEVER,
+    Context,
+    Fetch,
+    Need,
+    NotReady,
+    Result,
+    Rows,
+    Source,
+    with_slack,
+)
 
 
 class Script(NamedTuple):
@@ -83,7 +89,7 @@ class PythonSource(Source):
         # A fetch that brings nothing new leaves the warehouse unwritten, so its time is kept beside it.
         self._time_file = Path(layout.state_file("fetched"), digest(script.path))
         every = script.every_seconds or (NEVER if script.has_reads else 0)
-        wait = every - min(every * _SLACK_SHARE, _MOST_SLACK_SECONDS)
+        wait = with_slack(every)
 
         self._reason, files = self._what_changed(self._memory)
         fetched_at = self._last_fetched()
