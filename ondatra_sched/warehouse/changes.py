@@ -47,7 +47,7 @@ class OwnFault(NotIncremental):
 
 @dataclass(frozen=True)
 class Change:
-    """`relation` has the table's columns and SIGN, 1 or -1. No row is both inserted and deleted."""
+    """`relation` has the table's columns and SIGN, 1 or -1. Only in a stage does a row both come and go."""
 
     relation: str
     columns: Sequence[Column]
@@ -100,6 +100,13 @@ def empty(columns: Sequence[Column]) -> str:
     return f"SELECT {', '.join(f'NULL::{kind} AS {identifier(name)}' for name, kind in columns)} LIMIT 0"
 
 
+def signed_rows(columns: Sequence[Column], query: str, sign: int) -> str:
+    """Return a query's rows as these columns, matched by position, with a SIGN."""
+    typed = ", ".join(f"CAST({identifier(name)} AS {kind}) AS {identifier(name)}" for name, kind in columns)
+    names = identifiers(column.name for column in columns)
+    return f"SELECT {typed}, {sign}::TINYINT AS {SIGN} FROM ({query}) AS _part({names})"
+
+
 def net(
     session: Session,
     columns: Sequence[Column],
@@ -112,10 +119,8 @@ def net(
 
     Unless `is_published`, its digest adds to a `quick_fingerprint`.
     """
-    names = identifiers(column.name for column in columns)
-    typed = ", ".join(f"CAST({identifier(name)} AS {kind}) AS {identifier(name)}" for name, kind in columns)
     parts = [
-        f"SELECT {typed}, {sign}::TINYINT AS {SIGN} FROM ({query}) AS _part({names})"
+        signed_rows(columns, query, sign)
         for sign, queries in ((1, added), (-1, removed))
         for query in queries
     ]

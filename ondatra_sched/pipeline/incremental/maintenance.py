@@ -17,8 +17,8 @@ from ondatra_sched.warehouse.fingerprint import Fingerprint
 from ondatra_sched.warehouse.session import Column
 from ondatra_sched.warehouse.write_result import WriteResult, create_table
 
-# Up to here, computing a table whole takes less time than the statements of any strategy.
 _FEW_ROWS = 5_000
+_ROWS_PER_TURN = 60_000  # reading these takes as long as working out the delta of one operand
 _MANY_ROWS = 500_000
 
 
@@ -66,7 +66,7 @@ def _update(table: Table, step: Step, *, has_stages: bool) -> Change:
     if not inputs.has_changed(query):
         return table.no_change()
     read = [inputs[key].rows for key in sources_of(query)]
-    is_tiny = has_stages and max(table.rows, sum(read)) <= _FEW_ROWS and not is_forced()
+    is_tiny = has_stages and _is_quicker_whole(table, step) and not is_forced()
     refusal: NotIncremental = Unsupported(step["why_whole"])
     try:
         for name, prepared in {} if is_tiny else step["strategies"].items():
@@ -81,6 +81,20 @@ def _update(table: Table, step: Step, *, has_stages: bool) -> Change:
     # Statistics make it quicker, and are safe where no input is empty.
     with inputs.session.with_statistics_again() if all(read) else nullcontext():
         return table.rewrite(inputs.sql(query), step["is_sorted"])
+
+
+def _is_quicker_whole(table: Table, step: Step) -> bool:
+    """Tell of a small table over little input, which takes less time than the statements of any strategy."""
+    query = step["query"]
+    turns = (
+        1
+        if isinstance(query, str)
+        else sum(table.inputs.has_changed(one["query"]) for one in query["operands"].values())
+    )
+    return (
+        table.rows <= _FEW_ROWS
+        and sum(table.inputs[key].rows for key in sources_of(query)) <= turns * _ROWS_PER_TURN
+    )
 
 
 def _named(inputs: Inputs, step: Step, columns: Sequence[Column]) -> str:

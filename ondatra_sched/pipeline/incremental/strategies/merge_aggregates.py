@@ -109,7 +109,8 @@ def apply(table: Table, merge: Merge) -> Change | None:
         and session.rows(f"SELECT 1 {groups} HAVING {merge['is_unsure']} LIMIT 1")
     ):
         return None
-    return table.replace(stale, f"SELECT {', '.join(merge['items'])} {groups} HAVING {merge['is_kept']}")
+    merged = f"SELECT {', '.join(merge['items'])} {groups} HAVING {merge['is_kept']}"
+    return table.replace(stale, merged, is_all_new=bool(merge["rows"]))
 
 
 def _signed(found: Delta) -> list[str]:
@@ -128,7 +129,7 @@ def _by_sign(scopes: Scopes, block: Block) -> Template:
 
 
 def _net(name: str) -> str:
-    return f"sum(CASE WHEN {SIGN} > 0 THEN {name} ELSE -{name} END)"
+    return f"sum({name} * {SIGN})"
 
 
 def _is_grand_total(scopes: Scopes, block: Block) -> str:

@@ -5,7 +5,17 @@ from typing import NamedTuple
 
 from ondatra_sched.pipeline.incremental.inputs import Inputs
 from ondatra_sched.sql.quoting import identifiers
-from ondatra_sched.warehouse.changes import ROW_ID, Change, apply, most_rows, net, require_row_ids, too_large
+from ondatra_sched.warehouse.changes import (
+    ROW_ID,
+    Change,
+    apply,
+    change_in,
+    most_rows,
+    net,
+    require_row_ids,
+    signed_rows,
+    too_large,
+)
 from ondatra_sched.warehouse.session import Column
 
 
@@ -46,10 +56,15 @@ class Table(NamedTuple):
             raise too_large()
         return found
 
-    def replace(self, stale: Stale, fresh: str) -> Change:
-        """Put the rows of a query in the place of the stale ones."""
-        change = self.net([fresh], [stale.rows] if stale.size else [])
-        apply(self.inputs.session, self.name, change, among=stale)
+    def replace(self, stale: Stale, fresh: str, *, is_all_new: bool = False) -> Change:
+        """Put the rows of a query in the place of the stale ones. With `is_all_new`, few stay the same."""
+        session = self.inputs.session
+        if is_all_new and not self.is_published:  # only delta rules read it, which need no netting
+            signed = f"{signed_rows(self.columns, fresh, 1)} UNION ALL SELECT *, -1 FROM ({stale.rows})"
+            change = change_in(session, session.scratch(signed)[0], self.columns, is_published=False)
+        else:
+            change = self.net([fresh], [stale.rows] if stale.size else [])
+        apply(session, self.name, change, among=stale)
         return change
 
     def rewrite(self, query: str, is_sorted: bool) -> Change:
