@@ -229,3 +229,17 @@ def test_with_no_keys_no_role_is_asked_for_unless_the_user_says_so(project):
     assert s3_settings(Environment(project.layout, {})) == {"skip_signature": "true"}
     asking = Environment(project.layout, {"AWS_EC2_METADATA_DISABLED": "false"})
     assert s3_settings(asking) == {"skip_signature": "false"}
+
+
+def test_a_plan_reads_the_bucket_and_delivers_nothing(project, bucket):
+    bucket.put("in.csv", "v\n1\n2\n")
+    project.write("ondatra.toml", '[connections.app]\nurl = "sqlite:///app.db"\n')
+    project.model("a", f"FROM '{bucket.url}/in.csv'")
+    project.run()
+    project.model(
+        "a", f"-- @push: app.a\n-- @export: {bucket.url}/out.csv\nFROM '{bucket.url}/in.csv' WHERE v > 1"
+    )
+    done = project.cli("plan", "--json")
+    assert json.loads(done.stdout)["models"][0]["deleted"] == 1, done.stderr
+    assert [found["path"] for found in bucket.store.list().collect()] == ["in.csv"]
+    assert not (project.root / "app.db").exists()
