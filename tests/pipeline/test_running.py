@@ -158,8 +158,9 @@ def test_a_view_never_names_a_scratch_file(project):
     project.write("in.csv", "v\r\n1\r\n2\n")
     project.model("plain", "-- @kind: view\nFROM 'in.csv'")
     project.model("named", "-- @kind: view\nSELECT *, filename FROM 'in.csv'")
-    assert "Read them in a `table` model" in project.run()["main.named"].reason
-    assert project.rows("plain") == [(1,), (2,)]
+    project.model("first", "-- @kind: view\nFROM 'in.csv' LIMIT 1")
+    assert "Read them in a `table` model" in project.run()["main.first"].reason
+    assert (project.rows("plain"), project.rows("named")) == ([(1,), (2,)], [(1, "in.csv"), (2, "in.csv")])
 
 
 @pytest.mark.parametrize("query", ["FROM 'in.csv'", "SELECT DISTINCT v FROM 'in.csv'"])
