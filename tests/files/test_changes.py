@@ -136,3 +136,13 @@ def test_appended_gives_the_new_rows_until_a_file_goes(project, ending):
     assert look(second)[0] == []
     (project.root / f"1.{ending}").unlink()
     assert look(second)[0] is None
+
+
+@pytest.mark.parametrize("header", ["id,filename", "id,v"])
+def test_a_join_on_files_that_mentions_filename_is_maintained(source, project, header):
+    project.model("names", "SELECT 1 AS id, 'one' AS name")
+    query = "SELECT *, strlen(filename) AS n FROM 'a.csv' LEFT JOIN names USING (id)"
+    source.load({"a.csv": f"{header}\n" + lines(range(2, 99))}, query)
+    project.append("a.csv", lines([1]))
+    assert source.change() == (1, 0)
+    assert project.rows("t")[0] == (1, "x", "one", 1 if "filename" in header else len("a.csv"))

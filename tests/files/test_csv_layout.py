@@ -186,6 +186,10 @@ def test_a_header_that_names_only_its_first_column_is_no_title(source, options, 
     assert rows == [("ann", "paid", "n/a"), ("bob", "due", last)]
 
 
+def test_with_header_true_a_blank_row_does_not_make_a_name_a_title(source):
+    assert len(source.read("name,,\n,,\nann,x,y\nbob,z,w\n", ", header = true")) == 2
+
+
 def test_a_phrase_right_above_columns_of_text_is_asked_about(source):
     content = "full name,,\nann,paid,cash\nbob,due,card\n"
     assert all(part in source.refusal(content) for part in ("a.csv, line 2", "skip = 1", "skip = 0"))
@@ -251,6 +255,7 @@ def test_comments_above_the_header_are_passed_over(source, above, first):
 def test_a_header_may_begin_with_a_hash(source):
     assert source.read("##meta\n#id,v\n1,a\n2,b\n") == CLEAN
     assert source.read("#id,v\nx,a\n") == [("x", "a")]
+    assert source.read('# of items,"name, full"\n1,a\n2,b\n') == CLEAN
     assert source.read("# by hand\nid\n1\n") == [(1,)]
 
 
@@ -263,6 +268,11 @@ def test_a_tsv_file_with_stray_quotes_has_a_row_for_each_line(source, titles, be
 
 def test_a_tsv_file_may_have_paragraphs_in_quotes(source):
     assert source.read('id\ttext\n1\t"one\n\ntwo"\n', name="a.tsv") == [(1, "one\n\ntwo")]
+
+
+def test_a_tsv_file_may_have_tabs_and_line_breaks_in_quotes(source):
+    rows = source.read('id\tv\tw\n1\t"a\nb"\t"c\td"\n2\te\tf\n', name="a.tsv")
+    assert rows == [(1, "a\nb", "c\td"), (2, "e", "f")]
 
 
 def test_a_stray_quote_in_new_lines_of_a_tsv_file_is_text(source, project):

@@ -100,6 +100,10 @@ def test_a_cell_without_a_value_is_null_only_on_request(read, refusal, save, cel
     assert read(content, ", sheet = 'Plan', range = 'A1:B2'") == [(1, 5)]
 
 
+def test_one_error_can_be_named_as_null(read):
+    assert read(xlsx(A=[["a", "b"], [1, "#N/A"], [], [2, 3]]), ", nullstr = '#N/A'") == [(1, None), (2, 3)]
+
+
 def test_a_formula_gives_its_saved_value_even_an_empty_one(read):
     content = xlsx(Plan=[["id", "v"], ["=1", "=2"]])
     content = edited(content, SHEET, b"<f>1</f><v />", b"<f>1</f><v>1</v>")

@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from ondatra_sched.sources.formats.csv.margins import refuse_margins
-from ondatra_sched.sources.formats.csv.records import Dialect, Record, head_lines, records
+from ondatra_sched.sources.formats.csv.records import Dialect, Record, head_lines, is_prose, records
 from ondatra_sched.sources.formats.csv.table import Table, cells_of, holds_values, is_value, words_over
 from ondatra_sched.sources.formats.options import Options
 from ondatra_sched.sources.formats.text_file import TextFile
@@ -18,8 +18,8 @@ from ondatra_sched.sources.formats.text_file import TextFile
 _is_amount = re.compile(r"[-+]?\d+([.,]\d+)?").fullmatch
 _is_period = re.compile(r"\d{1,4}([-/:]\d{1,4}){1,2}|\d\d?\.\d\d?\.\d{4}").fullmatch
 _is_year = re.compile(r"(19|20)\d\d").fullmatch
-# A line with a quote that opens a value but does not close it at the next tab, and the line after it.
-_STRAY_QUOTE = re.compile(r'"(?<![^\t\n]")(?!(?:[^"\t\n]|"")*+"(?![^\t\r\n]))(?=(.*)\n?(.*\n?))')
+# A quote that opens a value but does not close it at the next tab.
+_STRAY_QUOTE = re.compile(r'"(?<![^\t\n]")(?!(?:[^"\t\n]|"")*+"(?![^\t\r\n]))')
 
 
 class Layout(NamedTuple):
@@ -91,14 +91,11 @@ def _dialects(name: str, lines: list[str], options: Options) -> list[Dialect]:
 def _has_stray_quote(file: TextFile, start: int, width: int) -> bool:
     """Tell whether a TSV file's quotes are only text: one is left open, yet its lines are whole rows."""
     with file.open(start) as text:
-        ahead = ""
-        while block := ahead + text.read(1 << 20) + text.readline():
-            ahead = text.readline()
-            for found in _STRAY_QUOTE.finditer(block + ahead) if '"' in block else ():
-                line = block[block.rfind("\n", 0, found.start()) + 1 : found.start()] + found[1]
-                counts = {one.count("\t") + 1 for one in (line, found[2]) if one}
-                if found.start() < len(block) and width > 1 and counts == {width}:
-                    return True
+        while block := text.read(1 << 20) + text.readline():
+            if width > 1 and '"' in block and _STRAY_QUOTE.search(block):
+                are_whole = (line.count("\t") + 1 == width for line in block.split("\n") if line.strip("\r"))
+                if any(are_whole) and all(are_whole):  # from the first whole row on
+                    return not start or _has_stray_quote(file, 0, width)
     return False
 
 
@@ -119,8 +116,9 @@ def _table(lines: list[str], dialect: Dialect, options: Options) -> Table | None
     if not (titles and is_table and _is_header(titled) is not False) or options.flag("header") is False:
         return table
     are_phrases = not any(re.fullmatch(r"#?\w*", row.cells[0]) for row in titles if row.filled)
-    is_proved = words_over(titled.top, titled.below)
-    if not titles[-1].filled or (is_proved and (are_phrases or not (is_padded and options.flag("header")))):
+    is_apart, is_proved = not titles[-1].filled, bool(words_over(titled.top, titled.below))
+    is_claimed = is_padded and not are_phrases and options.flag("header")  # as the header, by the user
+    if (is_apart and is_proved) or ((is_apart or is_proved) and not is_claimed):
         return titled
     # Above columns of text, with no gap between, the first row may as well be the header itself.
     if is_padded:
@@ -130,8 +128,8 @@ def _table(lines: list[str], dialect: Dialect, options: Options) -> Table | None
 
 
 def _is_remark(row: Record, usual: Record) -> bool:
-    is_prose = ", " in row.text and ", " not in usual.text
-    is_comment = row.text.startswith("#") and (is_prose or len(row.cells) != len(usual.cells))
+    is_comment = row.text.startswith("#") and len(row.cells) != len(usual.cells)
+    is_comment |= bool(is_prose(row.text)) and ", " not in usual.text
     return is_comment or row.text[:4].lower() == "sep="
 
 

@@ -1,6 +1,7 @@
 """Splits a CSV file into records with Python's own reader: the first few, or all for a repaired copy."""
 
 import csv
+import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
@@ -12,6 +13,7 @@ LONGEST_LINE = 2_000_000  # DuckDB's limit
 _HEAD_LINES = 32
 _MOST_REMARKS = 10_000
 _UNIT_SEPARATOR = "\x1f"
+is_prose = re.compile(r'#(?:[^"]|(?<=\w)")*, ').match  # a comma and a space, outside quotes
 
 
 class Dialect(NamedTuple):
@@ -38,7 +40,7 @@ def records(lines: Iterable[str], dialect: Dialect) -> Iterator[Record]:
         for line in lines:
             taken.append(line)
             is_at_top = is_at_top and line.startswith(("#", "\r", "\n"))
-            is_comment = is_at_top and (line[1:2] == " " or line.count('"') % 2)  # a comment has no values
+            is_comment = is_at_top and (is_prose(line) or line.count('"') % 2)  # a comment has no values
             yield (
                 (line.replace('"', "") if is_comment else line)
                 .removeprefix("\ufeff")

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from datetime import timedelta
 from itertools import dropwhile, islice, takewhile
+from operator import not_
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 
@@ -67,7 +68,7 @@ class Sheet:
         yield b"\r\n" * self._rows.start
         rows: Iterator[list[Any]] = self._texts()
         if self._options.flag("stop_at_empty"):
-            rows = takewhile(_is_filled, dropwhile(lambda row: not _is_filled(row), rows))
+            rows = takewhile(bool, dropwhile(not_, rows))
         while batch := list(islice(rows, _BATCH_ROWS)):
             text = io.StringIO()
             csv.writer(text, lineterminator="\r\n").writerows(batch)
@@ -100,7 +101,7 @@ class Sheet:
             for column, text in faults.get(at, {}).items():
                 if 0 <= column - first < len(texts):
                     texts[column - first] = text
-            yield texts
+            yield texts if texts.count("") < len(texts) else []
 
     def _text(self, cell: Any, row: int, column: int) -> str:
         if isinstance(cell, float):
@@ -141,7 +142,3 @@ def _area(text: str) -> tuple[range, range]:
         if rows and columns:
             return rows, columns
     raise OndatraError(f"The range {text!r} is not one of cells.", "Write it as 'B3:F20', or as 'B3:F'.")
-
-
-def _is_filled(row: list[Any]) -> bool:
-    return any(cell != "" for cell in row)
