@@ -21,6 +21,9 @@ _LEAST_BUDGET = 0.06  # seconds; below this, timings are mostly noise
 # A rebuild costs more than its build: a larger commit, and finding what changed for the dependants.
 _REBUILD_PER_BUILD = 1.25
 _LONGEST_PAUSE = 256
+# Roughly what compiling a query, and binding the statements of a change, take.
+_SECONDS_PER_CHARACTER = 0.00001
+_SECONDS_PER_COLUMN = 0.0003
 
 
 def is_forced() -> bool:
@@ -66,6 +69,11 @@ class Costs:
     def budget(self, rows: int) -> float:
         """Return the seconds after which a change is given up, for inputs of this size."""
         return max(self._rebuild_seconds(rows), _LEAST_BUDGET)
+
+    def is_too_long(self, text: str, columns: int, rows: int) -> bool:
+        """Tell whether a first change would use up its budget before it reads a row."""
+        seconds = len(text) * _SECONDS_PER_CHARACTER + columns * _SECONDS_PER_COLUMN
+        return seconds > self.budget(rows) and not is_forced()
 
     def is_loss(self, seconds: float, rows: int, share: float = 1) -> bool:
         return seconds > share * self._rebuild_seconds(rows)

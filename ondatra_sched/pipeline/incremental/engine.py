@@ -67,6 +67,8 @@ def build(workspace: Workspace, plan: Plan, table: str, *, by_stages: bool = Tru
             costs.refusal, costs.is_hopeless = str(refusal), True
         if costs.program and costs.program["stages"]:
             make = partial(build_by_stages, reading, costs.program, table, columns, costs)
+    elif costs.repays_stages(_input_rows(plan)):
+        costs.is_hopeless = True  # building by stages has just failed
     elapsed = stopwatch()
     written = make()
     costs.note_build(elapsed(), _input_rows(plan))
@@ -87,7 +89,10 @@ def update(workspace: Workspace, plan: Plan) -> WriteResult:
 
     reading = Reading(workspace, plan.target, plan.inputs.scans)
     is_small = reading.note_changes(plan)
+    wasted = stopwatch()
     if not (program := costs.program):
+        if costs.is_too_long(plan.target.text, len(plan.before.columns), rows):
+            raise TooCostly("its SQL takes longer to prepare than to run")
         try:
             program = reading.compile(may_store=False)
         except Unsupported as refusal:
@@ -102,7 +107,7 @@ def update(workspace: Workspace, plan: Plan) -> WriteResult:
     except OutOfTime:
         raise TooCostly("the change took as long as a rebuild", is_loss=is_small) from None
     except NotIncremental as fallback:
-        fallback.is_loss = is_small and costs.is_loss(elapsed(), rows, share=0.3)
+        fallback.is_loss = is_small and costs.is_loss(wasted(), rows, share=0.3)
         raise
     if is_small:
         costs.note_change(is_loss=costs.is_loss(elapsed(), rows))

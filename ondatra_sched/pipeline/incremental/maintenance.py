@@ -43,7 +43,8 @@ def apply_changes(reading: Reading, program: Program, held: WriteResult, costs: 
     reading.require_known_changes(program)
     inputs, target, stages = reading.inputs, reading.target, {}
     size = 0  # of the largest input so far
-    for number, (step, (key, stored)) in enumerate(zip(program["stages"], costs.stages.items(), strict=True)):
+    for number, step in enumerate(program["stages"]):
+        stored = costs.stages[key := stage_key(target.key, number)]
         name, columns = target.stage_table(number), [Column(*column) for column in step["columns"]]
         size = max(size, inputs.rows(step["query"]))
         change = _update(Table(inputs, name, columns, stored[0], size, False), step, has_stages=True)
@@ -69,8 +70,8 @@ def _update(table: Table, step: Step, *, has_stages: bool) -> Change:
     is_tiny = has_stages and _is_quicker_whole(table, step) and not is_forced()
     refusal: NotIncremental = Unsupported(step["why_whole"])
     try:
-        for name, prepared in {} if is_tiny else step["strategies"].items():
-            change: Change | None = STRATEGIES[name].apply(table, prepared)
+        for name in [] if is_tiny else filter(step["strategies"].__contains__, STRATEGIES):
+            change: Change | None = STRATEGIES[name].apply(table, step["strategies"][name])
             if change:
                 return change
     except NotIncremental as found:
