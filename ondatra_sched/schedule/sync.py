@@ -11,6 +11,7 @@ from ondatra_sched.errors import WRONG_USAGE, OndatraError
 from ondatra_sched.project.layout import SETTINGS_FILE, Layout
 from ondatra_sched.project.settings import PIPELINE, Job, Settings, load_settings
 from ondatra_sched.project.stamps import stamp
+from ondatra_sched.releases.deployment import note_schedule
 from ondatra_sched.schedule import memory
 from ondatra_sched.schedule.argv import WATCHER
 from ondatra_sched.schedule.backend import Backend
@@ -44,6 +45,9 @@ def sync(
     with changing(layout) as installed:
         installed.claim(force)
         plan, notes = _apply(installed, check_job, backend, repair=True)
+        is_first = all(entry.backend != plan.backend.name for entry in installed.entries)
+        if is_first and (plan.put or installed.jobs):  # a project may have jobs, and no pipeline
+            note_schedule(layout, is_installed=not plan.backend.traits.is_remote)
     if plan.summary["added"]:
         notes += advice(layout, plan.backend, plan.put)
     return {**plan.summary, "dry_run": False, "notes": notes}
