@@ -69,13 +69,21 @@ def test_the_quicker_way_is_taken_and_the_other_is_tried_again_later(events):
     assert events.actions(2) == "ii"
     events.change = 2
     assert events.actions(1) == "i"
-    assert "a rebuild has been quicker" in events.tick().reason
+    assert "a rebuild is quicker" in events.tick().reason
     events.change = 0.1
     assert events.actions(9) == "r" * 7 + "ii"
 
 
+def test_a_tiny_model_is_rebuilt_until_it_has_grown(events):
+    events.build = 0.002
+    events.start("FROM raw WHERE k < 40")
+    assert "a rebuild is quicker" in events.tick().reason
+    events.build = 1
+    assert events.actions(2) == "ri"
+
+
 def test_a_quick_model_stores_no_stage_until_it_is_slow(events):
-    events.build, events.change = 0.001, 0.0001
+    events.build, events.change = 0.01, 0.001
     events.start(TOP)
     assert (events.actions(2), events.stages()) == ("rr", 0)
     events.build = 1
@@ -94,12 +102,12 @@ def test_stages_that_do_not_repay_are_dropped_but_not_for_one_slow_change(events
 
 
 def test_a_change_that_has_taken_as_long_as_a_rebuild_is_given_up(events, monkeypatch):
-    events.build = 0.001
+    events.build = 0.01
     events.start("FROM raw WHERE k < 40")
     monkeypatch.setattr(costs, "_LEAST_BUDGET", 0.01)
     monkeypatch.setattr(delta, "apply", lambda table, _: table.inputs.session.run(ENDLESS))
     assert "took as long as a rebuild" in events.tick().reason
-    assert "a rebuild has been quicker" in events.tick().reason
+    assert "a rebuild is quicker" in events.tick().reason
 
 
 ENDLESS = "SELECT max(hash(i)) FROM range(1e15::BIGINT) t(i)"

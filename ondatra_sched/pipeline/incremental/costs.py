@@ -17,6 +17,7 @@ BYTES_PER_ROW = 50  # in a file; a guess is enough
 # A stage costs each change several statements. A build below both of these is quicker than that.
 SECONDS_FOR_STAGES = 0.03
 ROWS_FOR_STAGES = 50_000
+_QUICKEST_CHANGE = 0.008  # seconds; no change beats a build that takes less
 _LEAST_BUDGET = 0.06  # seconds; below this, timings are mostly noise
 # A rebuild costs more than its build: a larger commit, and finding what changed for the dependants.
 _REBUILD_PER_BUILD = 1.25
@@ -59,12 +60,12 @@ class Costs:
         return {"format": FORMAT} | {name: value for name, value in vars(self).items() if value}
 
     @property
-    def is_paused(self) -> bool:
-        return self.pause > 0 and not is_forced()
+    def prefers_rebuild(self) -> bool:
+        return (self.pause > 0 or 0 < self.build_seconds < _QUICKEST_CHANGE) and not is_forced()
 
     def repays_stages(self, rows: int) -> bool:
         is_slow = rows >= ROWS_FOR_STAGES or (self.build_seconds >= SECONDS_FOR_STAGES and not is_forced())
-        return is_slow and not (self.is_paused or self.is_hopeless)
+        return is_slow and not (self.prefers_rebuild or self.is_hopeless)
 
     def budget(self, rows: int) -> float:
         """Return the seconds after which a change is given up, for inputs of this size."""

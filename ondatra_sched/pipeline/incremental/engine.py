@@ -7,7 +7,13 @@ from dataclasses import replace
 from functools import partial
 
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.pipeline.incremental.costs import BYTES_PER_ROW, Costs, is_forced, stopwatch
+from ondatra_sched.pipeline.incremental.costs import (
+    BYTES_PER_ROW,
+    SECONDS_FOR_STAGES,
+    Costs,
+    is_forced,
+    stopwatch,
+)
 from ondatra_sched.pipeline.plan import Plan
 from ondatra_sched.pipeline.state.store import MustWrite
 from ondatra_sched.pipeline.targets import Target
@@ -34,10 +40,20 @@ def why_not(workspace: Workspace, target: Target) -> NotIncremental | None:
     return None
 
 
+def known_refusal(plan: Plan) -> NotIncremental | None:
+    """Return why this change will not be applied, as far as what is remembered tells. It runs nothing."""
+    costs = Costs.of(plan.before)
+    if any(table.state.kind == "view" and key in plan.changed for key, table in plan.inputs.tables.items()):
+        return Unsupported("a view that it reads changed")
+    if costs.refusal:
+        return (TooCostly if costs.refusal == _NO_STAGE else Unsupported)(costs.refusal, is_lasting=True)
+    return TooCostly("a rebuild is quicker") if costs.prefers_rebuild else None
+
+
 def could_use_change(workspace: Workspace, target: Target) -> bool:
     """Tell whether the target would try to apply the next change of an input."""
     costs = Costs.of(workspace.store.get(target.key))
-    return not (target.always or costs.refusal or costs.is_paused)
+    return not (target.always or costs.refusal or costs.prefers_rebuild)
 
 
 def may_have_stages(workspace: Workspace, plan: Plan) -> bool:
@@ -78,12 +94,8 @@ def build(workspace: Workspace, plan: Plan, table: str, *, by_stages: bool = Tru
 def update(workspace: Workspace, plan: Plan) -> WriteResult:
     """Apply the changes of the target's inputs to its table, inside a transaction."""
     costs, rows = Costs.of(plan.before), _input_rows(plan)
-    if any(table.state.kind == "view" and key in plan.changed for key, table in plan.inputs.tables.items()):
-        raise Unsupported("a view that it reads changed")
-    if costs.refusal:
-        raise (TooCostly if costs.refusal == _NO_STAGE else Unsupported)(costs.refusal, is_lasting=True)
-    if costs.is_paused:
-        raise TooCostly("a rebuild has been quicker")
+    if refusal := known_refusal(plan):
+        raise refusal
     from ondatra_sched.pipeline.incremental.maintenance import apply_changes
     from ondatra_sched.pipeline.incremental.reading import Reading
 
@@ -95,8 +107,8 @@ def update(workspace: Workspace, plan: Plan) -> WriteResult:
             raise TooCostly("its SQL takes longer to prepare than to run")
         try:
             program = reading.compile(may_store=False)
-        except Unsupported as refusal:
-            raise Unsupported(str(refusal), is_lasting=True) from None
+        except Unsupported as found:
+            raise Unsupported(str(found), is_lasting=True) from None
         if program["stages"]:
             raise TooCostly(_NO_STAGE, is_lasting=True)
         costs.program = program if reading.may_keep(program) else None
@@ -139,11 +151,11 @@ def _costs_for_build(plan: Plan) -> Costs:
     """Return what is still known once the table is built again."""
     fallback, costs = plan.reason.fallback, Costs.of(plan.before)
     fallback = fallback if isinstance(fallback, NotIncremental) else None
-    if not plan.changed:  # its query may be another now
-        return Costs(build_seconds=costs.build_seconds)
+    if not plan.changed:  # its query may be another now, so only its slowness is kept, as a hint
+        return Costs(build_seconds=costs.build_seconds if costs.build_seconds >= SECONDS_FOR_STAGES else 0)
     if fallback and fallback.is_loss:
         costs.note_change(is_loss=True)
-    elif costs.is_paused:
+    elif costs.pause:
         costs.pause -= 1
     is_lasting = bool(fallback and fallback.is_lasting)
     return replace(

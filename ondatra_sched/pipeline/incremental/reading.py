@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 
 from ondatra_sched.pipeline.analysis.splicing import with_relations, without_filename
 from ondatra_sched.pipeline.incremental.costs import BYTES_PER_ROW
@@ -39,6 +40,13 @@ class Reading:
         self.inputs = Inputs(workspace.session, self._open)
 
     def compile(self, *, may_store: bool) -> Program:
+        """Unless `may_store`, a stage that only makes a change cheaper is left out."""
+        with suppress(Unsupported):
+            if not may_store:
+                return self._compile(may_store=False)
+        return self._compile(may_store=True)
+
+    def _compile(self, *, may_store: bool) -> Program:
         from ondatra_sched.pipeline.incremental.compiler import Compiler, Options
         from ondatra_sched.pipeline.incremental.plan.builder import Builder
         from ondatra_sched.pipeline.incremental.plan.scope import Scopes
