@@ -1,6 +1,7 @@
-"""Tells whether a SQLite or DuckDB file has had a commit, without opening it. On the idle path: `os` only."""
+"""Tells whether a SQLite or DuckDB file has had a commit, without opening it. On the idle path."""
 
 import os
+import sys
 import time
 
 from ondatra_sched.project.stamps import is_trusted, stamp
@@ -29,7 +30,7 @@ def position_of(path: str) -> str:
 def _header(path: str) -> bytes:
     """Closing the file would drop the locks that this process's own SQLite connections hold on it."""
     try:
-        if os.name == "nt":
+        if sys.platform == "win32":
             with open(path, "rb", buffering=0) as file:
                 return file.read(_HEADER_BYTES)
         else:
