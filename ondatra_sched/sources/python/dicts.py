@@ -1,7 +1,7 @@
 """Writes dicts to files that DuckDB reads: a line of JSON for each few thousand, column by column."""
 
 from collections.abc import Mapping, Sequence
-from hashlib import blake2b
+from hashlib import sha256
 from itertools import chain, repeat
 from typing import Any
 
@@ -27,7 +27,7 @@ class DictFiles:
         self._longest_line = 0
         self._columns: dict[str, tuple[int, Profile]] = {}
         self._spellings: dict[str, str] = {}
-        self._digest = blake2b(digest_size=16)
+        self._digest = sha256()
         self.rows = self.bytes = 0
 
     def add(self, row: Mapping[Any, Any]) -> None:

@@ -134,7 +134,8 @@ class Profile:
         NaN is a number among numbers and a missing value among others, so the array has null for it.
         """
         kinds, nans = set(map(type, values)), []
-        if float in kinds and any(map(isnan if len(kinds) == 1 else _is_nan, values)):
+        # A sum is the quickest way to rule NaN out.
+        if float in kinds and (len(kinds) > 1 or isnan(sum(values))) and any(map(_is_nan, values)):
             self.has_nan, nans = True, [int(_is_nan(value)) for value in values]
             values = [None if nan else value for value, nan in zip(values, nans, strict=True)]
             kinds = set(map(type, values))
