@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import changes, commands, files, outputs, peers, scaling, ticks, tpch
+from benchmarks import changes, commands, files, outputs, peers, python_source, scaling, ticks, tpch
 from benchmarks.bench import Bench, Figure
 
 SECTIONS = {
@@ -26,6 +26,7 @@ SECTIONS = {
         peers.peers,
         peers.plan,
         peers.dlt,
+        python_source.waiting,
         files.workbook,
         files.json_lines,
         outputs.push,

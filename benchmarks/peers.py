@@ -168,4 +168,4 @@ def plan(bench: Bench) -> Iterator[Figure]:
 def dlt(bench: Bench) -> Iterator[Figure]:
     python = bench.environment("dlt", "dlt[duckdb,parquet]") / "python"
     ours, theirs = load_dicts(bench.program, python, bench.folder("dicts"), repeats=3)
-    yield faster("1M dicts from a Python source", ours, theirs, "dlt", 3)
+    yield faster("1M dicts from a Python source", ours, theirs, "dlt", 5)
