@@ -90,3 +90,7 @@ SELECT k, count(*) FROM one WHERE current_date > DATE '2000-01-01' GROUP BY k OR
 SELECT s.upper() AS u, count(*) FROM one GROUP BY 1 ORDER BY 1 LIMIT 2
 SELECT k, (SELECT count(*) FROM two y WHERE y.s = s.upper() AND x.k = y.k) FROM one x
 FROM (SELECT 1 AS x FROM one ORDER BY count(*)) JOIN two ON x = k
+SELECT s.upper() AS u, count(*) FROM one GROUP BY s ORDER BY 2, 1 LIMIT 2
+SELECT t.* FROM (SELECT s AS u, min(k) AS k FROM one GROUP BY s) t JOIN two USING (k) WHERE t.u = s.upper()
+SELECT k, avg(v::SMALLINT), avg(v::BIGINT) FILTER (g > 0) FROM one GROUP BY k ORDER BY 1 LIMIT 20
+SELECT k, avg(v::TINYINT) FROM one GROUP BY k ORDER BY 1 LIMIT 20

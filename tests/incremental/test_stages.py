@@ -199,3 +199,20 @@ def test_a_large_stage_that_keeps_most_rows_is_stored_in_runs_of_its_key(shop):
     ((name,),) = shop.query("SELECT table_name FROM duckdb_tables() WHERE table_name LIKE 'stage %'")
     rising = f'SELECT seen > lag(seen) OVER (ORDER BY rowid) AS rises FROM _ondatra."{name}"'
     assert shop.query(f"SELECT avg(rises::INT) FROM ({rising})")[0][0] > 0.99
+
+
+def test_a_stage_holds_only_the_groups_that_are_read(shop):
+    assert_follows(
+        shop, "FROM (SELECT id, max(amount) AS top FROM orders GROUP BY id) WHERE id < 10 AND top > 1"
+    )
+    ((name,),) = shop.query("SELECT table_name FROM duckdb_tables() WHERE table_name LIKE 'stage %'")
+    assert shop.query(f'SELECT count(*) FROM _ondatra."{name}"') == [(10,)]
+
+
+def test_a_dependant_that_relies_on_the_order_of_a_limit_sees_it(shop):
+    shop.model("top", "SELECT seen + 0 AS seen FROM (FROM orders ORDER BY seen DESC LIMIT 30)")
+    shop.model("m", "SELECT first(seen) AS seen FROM top")
+    shop.run()
+    add(shop, 15_000, 15_020)
+    shop.run()
+    assert shop.rows("m") == [(15_019,)]

@@ -131,7 +131,10 @@ class Compiler:
 
     def _step(self, node: Node) -> Step:
         scopes, strategies = self._scopes, {}
-        for name, strategy in STRATEGIES.items():
+        # A projection of sorted rows is written whole, so that it keeps their order as a rebuild does.
+        in_order = {stage.key for part, stage in self._stored.items() if _is_sorted(part)}
+        follows_order = not keyed_blocks(node) and len(sources(node)) == 1 and sources(node) <= in_order
+        for name, strategy in () if follows_order else STRATEGIES.items():
             with suppress(Unsupported):
                 if prepared := strategy.prepare(scopes, node):
                     strategies[name] = prepared
@@ -141,8 +144,8 @@ class Compiler:
             columns=[[*column] for column in scopes.columns(node)],
             query=compiled(scopes, node),
             strategies=strategies,
-            why_whole=self._why_whole(node),
-            is_sorted=isinstance(node, Block) and bool(modifier(node.tree, "ORDER")),
+            why_whole="LIMIT" if follows_order else self._why_whole(node),
+            is_sorted=follows_order or _is_sorted(node),
         )
 
     def _why_whole(self, node: Node) -> str:
@@ -156,6 +159,10 @@ class Compiler:
             except Unsupported as refusal:
                 return str(refusal)
         return "no key of its GROUP BY or DISTINCT is a plain expression over columns"
+
+
+def _is_sorted(node: Node) -> bool:
+    return isinstance(node, Block) and bool(modifier(node.tree, "ORDER"))
 
 
 def _written_out(node: Node) -> int:

@@ -83,7 +83,7 @@ class Reading:
         top = builder.build(tree_of(target))
         options = Options(may_store, target.keeps_order, any(info.sees_order for info in parts))
         program = Compiler(scopes, top, options).program()
-        if builder.sorts_inside and (program["relies_on_order"] or target.keeps_order):
+        if builder.sorts_inside and program["relies_on_order"]:
             raise Unsupported("it relies on the ORDER BY of its input")
         return program
 

@@ -48,9 +48,10 @@ def merges(scopes: Scopes, block: Block) -> bool:
         return False
     outputs, keys, sets = scopes.of(block).outputs, group_keys(scopes, block), tree["group_sets"]
     if len(sets) > 1:
-        has_groups = trees.operator("GROUPING_FUNCTION", *keys) in outputs and len(
-            {*map(frozenset, sets)}
-        ) == len(sets)
+        are_distinct = len({*map(frozenset, sets)}) == len(sets) and len(keys) == len(
+            tree["group_expressions"]
+        )
+        has_groups = are_distinct and trees.operator("GROUPING_FUNCTION", *keys) in outputs
     else:
         has_groups = block.is_total or bool(keyed_chain(scopes, block))
     return (

@@ -7,6 +7,7 @@ from ondatra_sched.pipeline.analysis.functions import AGGREGATE, OPAQUE, PURE_TA
 from ondatra_sched.pipeline.incremental.plan.correlation import outer_references
 from ondatra_sched.pipeline.incremental.plan.expressions import (
     calls_of,
+    modifier,
     name_of,
     of_class,
     unsorted,
@@ -41,7 +42,7 @@ class Builder:
         self._named: dict[str, set[tuple[str, ...]]] = {}  # the tables that go by each name
         self._shortened: set[str] = set()
         self._views: dict[tuple[str, ...], Node] = {}
-        self.sorts_inside = False  # an ORDER BY below the top was left out
+        self.sorts_inside = False  # there is an ORDER BY below the top
 
     def build(self, tree: Tree) -> Block:
         """Return the block of a whole query, which is a SELECT and keeps its ORDER BY."""
@@ -102,9 +103,8 @@ class Builder:
 
     def _subquery(self, tree: Tree, context: _Context, leaves: list[Leaf]) -> Node | Tree:
         """Return a node. A correlated subquery stays where it is: return its tree, and add its leaves."""
-        plain = unsorted(tree, self._scopes.roles)
-        self.sorts_inside |= plain["modifiers"] != tree["modifiers"]
-        block = self._block(plain, context)
+        self.sorts_inside |= bool(modifier(tree, "ORDER"))
+        block = self._block(unsorted(tree, self._scopes.roles), context)
         if not (context.is_recursive or self._is_correlated(block, context)):
             return simplest(block)
         leaves += block.leaves

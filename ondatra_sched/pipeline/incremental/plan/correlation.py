@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ondatra_sched.pipeline.incremental.plan.expressions import first_names, is_method_call, of_class
+from ondatra_sched.pipeline.incremental.plan.expressions import column_uses, first_names, of_class
 from ondatra_sched.pipeline.incremental.plan.logical_plan import Leaf
 from ondatra_sched.pipeline.incremental.plan.scope import Scopes
 from ondatra_sched.sql.trees import Tree, nodes
@@ -32,7 +32,7 @@ def outer_references(scopes: Scopes, query: Tree, leaves: Sequence[Leaf]) -> lis
             return True
         return first in names or (first in aliased and not any(ref is own for own in nodes(aliased[first])))
 
-    refs = [part for part in parts if part.get("class") == "COLUMN_REF" or is_method_call(part)]
+    refs = column_uses(query)
     for part in parts:
         refs += outer_references(scopes, part["subquery"]["node"], leaves) if "subquery" in part else ()
     return [ref for ref in refs if not is_bound(ref)]

@@ -37,6 +37,13 @@ def is_method_call(node: Tree) -> bool:
     return node.get("class") == "FUNCTION" and node.get("schema") not in (None, "", "main")
 
 
+def column_uses(expression: Any) -> list[Tree]:
+    """Return the parts that name a column, outside any subquery."""
+    return [
+        node for node in nodes(expression, subqueries=False) if "column_names" in node or is_method_call(node)
+    ]
+
+
 def is_per_row(expression: Any, roles: Mapping[str, str]) -> bool:
     """Tell whether an expression has no aggregate, GROUPING() or window."""
     return not any(

@@ -152,7 +152,7 @@ def over_result(scopes: Scopes, block: Block, resolved: Tree) -> Tree | None:
             return column_ref(columns[outputs.index(node)].name)
         if "column_names" in node and (whole := column_ref(*node["column_names"][:2])) in outputs:
             return column_ref(columns[outputs.index(whole)].name, *node["column_names"][2:])
-        if node.get("class") in ("COLUMN_REF", "SUBQUERY"):
+        if node.get("class") in ("COLUMN_REF", "SUBQUERY") or is_method_call(node):
             missing.append(node)
         return None
 

@@ -6,6 +6,7 @@ from graphlib import TopologicalSorter
 from ondatra_sched.pipeline.analysis.functions import EXPANDING
 from ondatra_sched.pipeline.incremental.plan.expressions import (
     calls_of,
+    column_uses,
     conjunction,
     conjuncts,
     is_per_row,
@@ -67,7 +68,7 @@ def _filters_on(scopes: Scopes, block: Block, leaf: Leaf) -> list[Filter]:
         if (
             column
             and column.get("column_names") in columns
-            and of_class(part, "COLUMN_REF", "SUBQUERY") == [column]
+            and column_uses(part) + of_class(part, "SUBQUERY") == [column]
         ):
             found.append((columns.index(column["column_names"]), part))
     return found

@@ -14,6 +14,7 @@ from ondatra_sched.pipeline.incremental.plan.aggregates import (
 from ondatra_sched.pipeline.incremental.plan.correlation import outer_references
 from ondatra_sched.pipeline.incremental.plan.expressions import (
     calls_of,
+    column_uses,
     first_names,
     modifier,
     name_of,
@@ -80,7 +81,7 @@ def rewrite(site: Site) -> Block | None:
 
     *outputs, having, qualify = rest = trees.transform(results, outside)
     subqueries = [test["subquery"]["node"] for test in of_class(rest, "SUBQUERY")]
-    if any(ref["column_names"][0] != INSIDE for ref in of_class(rest, "COLUMN_REF")) or any(
+    if any(use.get("column_names", [""])[0] != INSIDE for use in column_uses(rest)) or any(
         outer_references(scopes, subquery, block.leaves) for subquery in subqueries
     ):
         return None
@@ -141,7 +142,7 @@ def _whole_average(kind: str) -> str:
     # The state holds a decimal's digits with no point.
     digits = """replace("sum"::VARCHAR, '.', '')::HUGEINT"""
     state = f'struct_pack("count" := "count"::UBIGINT, "value" := {digits})'
-    return f"finalize(to_aggregate_state({state}, 'avg', ['{kind if 'DECIMAL' in kind else 'BIGINT'}']))"
+    return f"finalize(to_aggregate_state({state}, 'avg', ['{kind.replace('TINYINT', 'SMALLINT')}']))"
 
 
 def _sums_floats(site: Site, inner: Block) -> bool:
