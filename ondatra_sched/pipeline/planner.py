@@ -198,6 +198,7 @@ class Planner:
             return replace(plan, action=in_place)
         # A real run finds this out by trying.
         fallback = engine.why_not(self._workspace, target) if self._workspace.is_dry else None
+        fallback = fallback or engine.known_refusal(plan)
         return replace(
             plan, action=REBUILD if fallback else INCREMENTAL, reason=plan.reason._replace(fallback=fallback)
         )
