@@ -5,6 +5,7 @@ A release's savepoint is one state, which holds those of its tables, and a copy 
 
 import time
 from dataclasses import asdict, replace
+from itertools import takewhile
 
 from ondatra_sched.digest import digest
 from ondatra_sched.errors import WRONG_USAGE, OndatraError
@@ -32,12 +33,10 @@ def follow_release(workspace: Workspace, live: Live) -> None:
         if _PREFIX + token in store.states:
             _restore(workspace, _PREFIX + token)
     kinds = {*(m.kind for m in workspace.graph.models.values()), *(s.kind for s in store.states.values())}
-    if (
-        live.release
-        and _PREFIX + live.release.token not in store.states
-        and kinds.intersection(HISTORY_KINDS)
-    ):
-        _save(workspace, live.release)
+    # A job's tick, or a broken config/, may have left several releases that the warehouse has not seen.
+    unseen = list(takewhile(lambda each: _PREFIX + each.token not in store.states, reversed(live.releases)))
+    if unseen and kinds.intersection(HISTORY_KINDS):
+        _save(workspace, unseen[0], {path for release in unseen for path in release.changed})
     _expire(workspace)
 
 
@@ -57,10 +56,10 @@ def require_savepoint(store: Store, release: Release) -> None:
         )
 
 
-def _save(workspace: Workspace, release: Release) -> None:
+def _save(workspace: Workspace, release: Release, changed: set[str]) -> None:
     store, entries, own = workspace.store, workspace.catalog.entries, _PREFIX + release.token
     tables = {}
-    for model in reached(workspace, release.changed):
+    for model in reached(workspace, changed):
         for key in filter(None, (model.key, former_key(workspace, model))):
             state = store.get(key)
             if {state.kind, model.kind}.intersection(HISTORY_KINDS) and state.damage != DROPPED:

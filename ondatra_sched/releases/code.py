@@ -39,9 +39,16 @@ def working_code(settings: Settings, watch: Watch, pinned: Iterable[str]) -> tup
     return code, unreadable
 
 
-def is_model_or_config(path: str) -> bool:
-    folder = path.partition("/")[0]
-    return path.lower().endswith(_FOLDERS.get(folder, ())) and "/." not in path
+def code_among(paths: set[str], code: Code, scripts: Iterable[str]) -> set[str]:
+    """Return those of the paths that belong with `code`, wherever they are kept."""
+    sources = (text for path, text in code.items() if paths and path.lower().endswith(".py"))
+    folders = dict.fromkeys((name for text in sources for name in _imported(text)), (".py",)) | _FOLDERS
+
+    def is_found(path: str) -> bool:
+        folder = path.partition("/")[0] if "/" in path else path.removesuffix(".py")
+        return path.lower().endswith(folders.get(folder, ())) and "/." not in path
+
+    return paths & {*code, *scripts} | set(filter(is_found, paths))
 
 
 def differing(first: Code, second: Code) -> set[str]:

@@ -200,3 +200,29 @@ def test_an_edit_of_the_stored_copy_does_not_run(live):
     (copy,) = live.root.glob(".ondatra/releases/*/models/a.sql")
     copy.write_text("SELECT 9 AS n")
     assert tick(live) == (1, 1)
+
+
+def test_a_commit_brings_its_new_module_while_another_branch_is_checked_out(live, git, commit):
+    git("branch", "old")
+    (live.root / "models/a.sql").unlink()
+    live.write("models/a.py", "import rates\ndef fetch(state):\n yield {'n': rates.RATE}")
+    live.write("rates.py", "from lib.base import RATE")
+    live.write("lib/base.py", "RATE = 7")
+    commit()
+    git("switch", "-q", "old")
+    assert tick(live) == (7, 1)
+
+
+def test_commits_are_released_after_the_history_is_rewritten(live, git, commit):
+    edit(live, "a", 2)
+    git("add", "--renormalize", ".")
+    git("commit", "-q", "--amend", "-m", "again")
+    git("reflog", "expire", "--expire=now", "--all")
+    git("prune")
+    assert tick(live) == (2, 1)
+
+
+def test_the_log_says_what_to_do_about_a_renamed_branch(live, git):
+    git("branch", "-m", "trunk")
+    tick(live)
+    assert "the branch main is gone: install the schedule again" in live.notes[0]

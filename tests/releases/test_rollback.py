@@ -154,3 +154,48 @@ def test_old_savepoints_go_and_a_rollback_then_refuses(shop, monkeypatch):
         shop.run(rollback=True)
     shop.run(rollback=True, force=True)
     assert (shop.rows("raw.people")[0], shop.rows("mart.versions")) == ((1, "Oslo"), [(6,)])
+
+
+@pytest.mark.parametrize(
+    "look", [("switch", "-q", "--detach", "HEAD~"), ("restore", "--source", "HEAD~", "models")]
+)
+def test_a_look_at_the_older_code_does_not_let_the_edit_back_in(live, git, commit, look):
+    live.model("a", "SELECT 22 AS n")
+    commit()
+    live.run(by_os=True)
+    live.run(rollback=True)
+    git(*look)
+    live.run(by_os=True)
+    git("switch", "-qf", "main")
+    live.run(by_os=True)
+    assert live.rows("a") == [(1,)]
+    for n in (1, 22):  # taken back by a commit, and then made again on purpose
+        live.model("a", f"SELECT {n} AS n")
+        commit()
+        live.run(by_os=True)
+    assert live.rows("a") == [(22,)]
+
+
+def test_a_run_of_another_model_leaves_the_edit_out(shop):
+    shop.model("raw.people", BROKEN)
+    shop.run(by_os=True)
+    shop.run(rollback=True)
+    shop.run("kept.other")
+    shop.run(by_os=True)
+    assert shop.rows("raw.people")[0] == (1, "Oslo")
+
+
+def test_a_modules_edit_goes_back_though_its_own_release_never_ran(project):
+    project.write("models/a.py", "# @kind: append\nimport rates\ndef fetch(state):\n yield {'n': rates.RATE}")
+    project.write("rates.py", "RATE = 1")
+    project.run()
+    project.write("rates.py", "RATE = 100")
+    project.write("config/a.sql", "nonsense")
+    with pytest.raises(OndatraError):
+        project.run()
+    project.write("config/a.sql", "")
+    project.run()
+    with pytest.raises(OndatraError):
+        project.run(rollback=True)
+    project.run(rollback=True)
+    assert set(project.rows("a")) == {(1,)}
