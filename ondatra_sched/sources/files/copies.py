@@ -12,7 +12,7 @@ from ondatra_sched.sources.files.versions import File
 
 
 class Piece(NamedTuple):
-    """A file from the byte `start` on."""
+    """Stands for the part of a file from the byte `start` on."""
 
     file: File
     start: int = 0

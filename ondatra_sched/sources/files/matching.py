@@ -20,7 +20,7 @@ _MOST_MATCHED_ROWS = 400_000
 
 
 class Staged(NamedTuple):
-    """A temporary table."""
+    """Names a temporary table, and counts its rows."""
 
     name: str
     rows: int

@@ -21,7 +21,7 @@ _OPENING_BYTES = 4096
 
 @dataclass
 class Sighting:
-    """A file as it was last seen."""
+    """Records how a file looked when it was last seen."""
 
     stamp: Stamp | None
     seen_ns: int

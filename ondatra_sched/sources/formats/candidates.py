@@ -80,7 +80,7 @@ MIXED_DOUBT = "looks like a date, but no one order of day, month and year fits t
 
 @dataclass(frozen=True)
 class Notation:
-    """How numbers are written: the decimal mark, and the characters that may group thousands."""
+    """Says how numbers are written: the decimal mark, and the characters that may group thousands."""
 
     mark: str = "."
     groupers: str = ""

@@ -23,7 +23,7 @@ class FileColumn(NamedTuple):
 
 
 class Hints(NamedTuple):
-    """What is known of a scan besides its files. It decides what they leave in doubt."""
+    """Holds what is known of a scan besides its files, which decides what they leave in doubt."""
 
     query: str = ""  # the model's SQL
     earlier: Sequence[FileColumn] = ()  # the columns of the last build

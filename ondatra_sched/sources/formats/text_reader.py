@@ -27,7 +27,7 @@ _is_number = re.compile(r"[-+]?[.,]?\d([\d.,:/ T-]*\d)?", re.ASCII).fullmatch
 
 
 class Leaf(NamedTuple):
-    """A place where text is to be typed: a column, or a field inside one."""
+    """Describes a column, or a field inside one, whose text is to be given a type."""
 
     name: str
     sql: str  # over `raw`

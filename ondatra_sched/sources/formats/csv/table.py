@@ -1,4 +1,4 @@
-"""The first rows of a CSV file, as one dialect reads them."""
+"""Holds the first rows of a CSV file, as one dialect reads them."""
 
 import re
 from typing import NamedTuple
