@@ -32,8 +32,8 @@ def unavailable(reason):
 def program(name):
     folders = [*sorted(glob("/usr/lib/postgresql/*/bin"), reverse=True), os.environ["PATH"], "/usr/sbin"]
     found = shutil.which(name, path=os.pathsep.join(folders))
-    if not found or os.name != "posix":
-        unavailable(f"it needs {name} and Unix sockets")
+    if not found:
+        unavailable(f"it needs {name}")
     return found
 
 
@@ -44,6 +44,8 @@ class Server:
     last_signal = getattr(signal, "SIGKILL", None)  # its data is not needed again
 
     def __init__(self):
+        if os.name != "posix":
+            unavailable("its server needs Unix sockets")
         self.folder = tempfile.mkdtemp(prefix="db", dir="/tmp")  # a socket's path must be short
         self.account = {"user": "nobody"} if os.name == "posix" and os.geteuid() == 0 else {}
         if self.account:  # the servers refuse to run as root

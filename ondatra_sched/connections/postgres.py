@@ -5,6 +5,7 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from textwrap import indent
 from typing import Any
 
 import psycopg
@@ -62,7 +63,7 @@ class PostgresServer(Endpoint):
                 yield connection
             except psycopg.Error as error:
                 said = error.diag
-                reason = "\n".join(filter(None, (said.message_primary, said.message_detail)))
+                reason = with_details(said.message_primary or "", said.message_detail)
                 raise self.failure(reason or error, said.message_hint or "") from None
             finally:
                 # Closing rolls back, but the server would first run its statement to the end.
@@ -100,6 +101,11 @@ class PostgresServer(Endpoint):
                 "Write postgresql://user:${PASSWORD}@host:5432/database, with the password in .env."
             )
         return options
+
+
+def with_details(message: str, *details: str | None) -> str:
+    """Indent the details below the message. They may quote rows, and alerts leave indented lines out."""
+    return "\n".join([message, *(indent(detail, "  ") for detail in details if detail)])
 
 
 def begin(connection: PostgresConnection, *, write: bool) -> None:

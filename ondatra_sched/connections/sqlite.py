@@ -4,7 +4,7 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
+from urllib.parse import quote
 
 from ondatra_sched.connections.endpoint import LOCK_SECONDS, Endpoint
 from ondatra_sched.project.settings import Connection
@@ -27,7 +27,8 @@ class SQLiteFile(Endpoint):
         """Yields a connection in autocommit mode; to write, it makes the file. Its errors become ours."""
         if not write and not os.path.isfile(self.path):
             raise self.unreachable("the file is not there", "the url")
-        uri = f"{Path(self.path).as_uri()}?mode={'rwc' if write else 'ro'}"
+        # All of it is quoted, or SQLite would refuse the server's name in a path on a Windows share.
+        uri = f"file:{quote(os.fsencode(self.path), safe='')}?mode={'rwc' if write else 'ro'}"
         try:
             with closing(sqlite3.connect(uri, LOCK_SECONDS, isolation_level=None, uri=True)) as connection:
                 yield connection

@@ -10,7 +10,7 @@ from psycopg.adapt import PyFormat, Transformer
 from psycopg.pq.abc import PGresult
 from psycopg.types.numeric import Int4
 
-from ondatra_sched.connections.postgres import PostgresConnection, PostgresServer
+from ondatra_sched.connections.postgres import PostgresConnection, PostgresServer, with_details
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.jobs import postgres_sql
 from ondatra_sched.jobs.script import NO_TRANSACTION_HINT, SHOWN_ROWS, Result, Statement, StatementError
@@ -124,5 +124,5 @@ def _refusal(result: PGresult, statement: Statement) -> StatementError:
     hint = field(_FIELD.MESSAGE_HINT)
     if result.error_field(_FIELD.SQLSTATE) in _NEEDS_NO_TRANSACTION:
         hint = NO_TRANSACTION_HINT
-    details = (message, field(_FIELD.MESSAGE_DETAIL), field(_FIELD.CONTEXT))
-    return StatementError("\n".join(filter(None, details)), statement.line + within, hint)
+    text = with_details(message, field(_FIELD.MESSAGE_DETAIL), field(_FIELD.CONTEXT))
+    return StatementError(text, statement.line + within, hint)

@@ -43,9 +43,9 @@ def test_a_failure_in_mid_result_or_at_commit_is_a_failure(project, postgres):
     assert "division by zero" in run_job(project, sql, connection="pg", output="a.csv")["error"]
     assert not (project.root / "a.csv").exists()
     postgres.execute("CREATE TABLE t (n int UNIQUE DEFERRABLE INITIALLY DEFERRED)")
-    assert (
-        "duplicate key" in run_job(project, "INSERT INTO t VALUES (1), (1)", "late", connection="pg")["error"]
-    )
+    for name, sql in (("late", ""), ("early", "; SET CONSTRAINTS ALL IMMEDIATE")):
+        error = run_job(project, f"INSERT INTO t VALUES (1), (1){sql}", name, connection="pg")["error"]
+        assert "duplicate key" in error and "\n  Key (n)=(1)" in error  # indented, so that no alert has it
 
 
 def test_vacuum_needs_no_transaction(project, postgres):
