@@ -139,8 +139,10 @@ class Runner:
             return None
         database, has_heartbeat = idle_settings(self.layout, check_jobs=not self.by_os)
         self.alert_pending |= has_heartbeat
-        found = idle_report(self.layout, database, self.by_os, self.transcript)
+        found = idle_report(self.layout, database, self.by_os, self.transcript, self._held)
         if not found:
+            if self._held and not self._held.try_acquire():
+                wait_for(self._held, self.transcript.note, self.lock_timeout())
             return None
         self.transcript.idle(*found)
         return Outcome.of_models(found[0])

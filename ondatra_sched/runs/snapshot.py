@@ -19,6 +19,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from ondatra_sched.runs.lock import Lock
+
 _FORMAT = (2, __version__, sys.hexversion)
 _FILE = "snapshot"
 # A run makes these itself, in folders that it may have listed.
@@ -106,9 +108,16 @@ class Watch:
 
 
 def idle_report(
-    layout: Layout, database: str, by_os: bool = False, observer: "Observer | None" = None
+    layout: Layout,
+    database: str,
+    by_os: bool = False,
+    observer: "Observer | None" = None,
+    lock: "Lock | None" = None,
 ) -> "tuple[list[ModelResult], list[str]] | None":
-    """The results and notes of a whole run, if that run would do nothing."""
+    """The results and notes of a whole run, if that run would do nothing.
+
+    `lock` is the warehouse's, which the caller holds. It is let go before any server is asked.
+    """
     saved = _load(layout, database)
     if (
         saved is None
@@ -131,6 +140,8 @@ def idle_report(
     if saved["probes"]:
         from ondatra_sched.runs.probes import all_agree
 
+        if lock:
+            lock.release()
         if not all_agree(layout, saved["probes"]):
             return None
     skips = [ModelResult(name, SKIP, why, warnings=warned) for name, why, warned in saved["skips"]]
