@@ -1,6 +1,10 @@
 """Writes a file so that readers see the old one or the new one, never a part."""
 
 import os
+import time
+
+# Windows refuses to replace a file that is open, if only for a moment, as in a reader or a virus scanner.
+_PAUSES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0) if os.name == "nt" else ()
 
 
 class Replacing:
@@ -44,4 +48,9 @@ def replace_no_less_private(draft: str, path: str) -> None:
         os.chmod(draft, os.stat(draft).st_mode & (os.stat(path).st_mode | 0o700) & 0o777)
     except OSError:
         pass  # there is no old file, or its disk has no modes
-    os.replace(draft, path)
+    for seconds in _PAUSES:
+        try:
+            return os.replace(draft, path)
+        except PermissionError:
+            time.sleep(seconds)
+    return os.replace(draft, path)

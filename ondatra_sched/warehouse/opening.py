@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -19,7 +20,13 @@ LOCK_WAIT_SECONDS = 30.0
 
 # A reader that is done by then, such as one query of a dashboard, spares us a copy.
 _READER_GRACE_SECONDS = 0.5
-_HELD = re.compile(r"Could not set lock on file|File is already open in|being used by another process")
+if sys.platform == "win32":
+    from ctypes import FormatError
+
+    # DuckDB passes on Windows' words for a sharing violation, which are in the user's language.
+    _HELD = re.compile(f"File is already open in|{re.escape(FormatError(32).strip())}")
+else:
+    _HELD = re.compile("Could not set lock on file")
 _HOLDER = re.compile(r"(?:held in|open in)\s+(.*?\(PID \d+\))", re.DOTALL)
 
 
