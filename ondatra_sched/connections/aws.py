@@ -97,7 +97,10 @@ def _process_keys(command: str) -> dict[str, str]:
 
     try:
         arguments = command if os.name == "nt" else shlex.split(command)
-        done = subprocess.run(arguments, capture_output=True, check=True, timeout=_PROCESS_TIMEOUT)
+        no_window = getattr(subprocess, "CREATE_NO_WINDOW", 0)  # under pythonw, it would open one
+        done = subprocess.run(
+            arguments, capture_output=True, check=True, timeout=_PROCESS_TIMEOUT, creationflags=no_window
+        )
         answer = json.loads(done.stdout)
         keys = answer["AccessKeyId"], answer["SecretAccessKey"], answer.get("SessionToken") or ""
     except (OSError, subprocess.SubprocessError, ValueError, LookupError, TypeError):

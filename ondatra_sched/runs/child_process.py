@@ -88,6 +88,9 @@ if sys.platform == "win32":
         """Start the program in a job, which Windows ends when our handle closes, even if we are killed."""
         kernel, limits = ctypes.WinDLL("kernel32", use_last_error=True), _JobLimits(flags=_KILL_ON_JOB_CLOSE)
         kernel.CreateJobObjectW.restype = wintypes.HANDLE
+        if argv[0] == sys.executable and argv[0].lower().endswith("pythonw.exe"):
+            # pythonw has no hidden console to hand on, so each program that it started would open a window.
+            argv = [os.path.join(os.path.dirname(argv[0]), "python.exe"), *argv[1:]]
         # It starts suspended, so that it has no child before it is in the job.
         flags = subprocess.CREATE_NO_WINDOW | _CREATE_SUSPENDED
         process = subprocess.Popen(argv, creationflags=flags, **options)
