@@ -5,7 +5,7 @@ import pytest
 
 from tests.support import Folder
 
-pytest_plugins = ["tests.servers", "tests.remote.s3_server"]
+pytest_plugins = ["tests.platforms", "tests.servers", "tests.remote.s3_server"]
 
 # Actions then do not depend on measured times, and a fault in the incremental code is fatal.
 os.environ["ONDATRA_INCREMENTAL"] = "always"
@@ -18,6 +18,8 @@ def no_schedulers(tmp_path_factory):
     for name in filter(shutil.which, ("crontab", "systemctl", "loginctl", "launchctl")):
         (folder / name).write_text("#!/bin/sh\necho 'no crontab for tests, and no manager' >&2\nexit 1\n")
         (folder / name).chmod(0o755)
+    if os.name == "nt":
+        (folder / "schtasks.bat").write_text("@echo no Task Scheduler for tests 1>&2\n@exit /b 1\n")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PATH", str(folder), prepend=os.pathsep)
         yield
@@ -27,7 +29,8 @@ def no_schedulers(tmp_path_factory):
 def private_home(tmp_path_factory, monkeypatch):
     """No test sees the user's own schedules or state."""
     home = tmp_path_factory.mktemp("home")
-    monkeypatch.setenv("HOME", str(home))
+    for name in ("HOME", "USERPROFILE", "WIN_PD_OVERRIDE_LOCAL_APPDATA"):  # the last is platformdirs'
+        monkeypatch.setenv(name, str(home))
     for name in ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("XDG_RUNTIME_DIR", str(home / "no-runtime"))

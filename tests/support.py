@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-import sys
+import sysconfig
 import time
 from pathlib import Path
 
@@ -14,7 +14,8 @@ from ondatra_sched.runs.snapshot import idle_report
 
 REPOSITORY = Path(__file__).parent.parent
 SHARED = REPOSITORY.parent / "shared"
-PROGRAM = str(Path(sys.executable).with_name("ondatrasql"))
+SCRIPTS = Path(sysconfig.get_path("scripts"))
+PROGRAM = str(SCRIPTS / f"ondatrasql{sysconfig.get_config_var('EXE')}")
 
 
 class Heard(Observer):

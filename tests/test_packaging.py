@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from tests.support import REPOSITORY
+from tests.support import REPOSITORY, SCRIPTS
 
 SHIPPED = {"ondatra_sched": "ondatra_sched", "templates": "ondatra_sched/templates"}
 
@@ -36,8 +36,9 @@ def source(tmp_path):
 
 def use_as_a_new_user(tmp_path, requirement):
     call(sys.executable, "-m", "venv", tmp_path / "venv")
-    call(tmp_path / "venv/bin/pip", "install", "-q", requirement)
-    program, project = tmp_path / "venv/bin/ondatrasql", tmp_path / "shop"
+    scripts = tmp_path / "venv" / SCRIPTS.name
+    call(scripts / "pip", "install", "-q", requirement)
+    program, project = scripts / "ondatrasql", tmp_path / "shop"
     call(program, "init", project, cwd=tmp_path)
     assert {
         model["action"] for model in json.loads(call(program, "run", "--json", cwd=project))["models"]

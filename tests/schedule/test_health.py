@@ -1,7 +1,6 @@
 """Health that comes from the history. The backend makes no difference, so the quickest stands in."""
 
 import os
-import pty
 import shutil
 import site
 import subprocess
@@ -45,7 +44,7 @@ def test_only_a_whole_run_sets_health(shop):
     shop.cli("run")
     assert problems(shop) == []
 
-    ours, theirs = pty.openpty()
+    ours, theirs = pytest.importorskip("pty").openpty()
     subprocess.run([PROGRAM, "schedule"], cwd=shop.root, stdout=theirs, env={**os.environ, "PYTHONUTF8": "1"})
     os.write(theirs, b"END\n")
     with open(ours, encoding="utf-8") as screen, open(theirs):
