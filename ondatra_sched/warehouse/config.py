@@ -83,6 +83,7 @@ class Config:
     )  # those whose results it kept, and where each stands
     settings: list[str] = field(default_factory=list)  # statements that may change any query's rows
     may_write: bool = False  # it has statements that may change tables
+    skipped: list[Statement] = field(default_factory=list)  # writes that a read-only session left out
     has_remote_access: bool = False  # it sets DuckDB up to read URLs by itself
     statements: dict[str, Statement] = field(default_factory=dict)  # that create the definitions
     waiting: set[str] = field(default_factory=set)  # definitions that are not in the session yet
@@ -124,10 +125,9 @@ def apply_config(
             try:
                 _apply(session, statement, config, for_models)
             except QueryError as error:
-                if "read-only mode" not in error.message:
-                    lacks_table = error.kind == "CatalogException" and "Table with name" in error.message
-                    hint = f"Mend {path}. {TOO_EARLY}" if lacks_table else f"Mend {path}."
-                    raise OndatraError(error.message, hint) from None
+                lacks_table = error.kind == "CatalogException" and "Table with name" in error.message
+                hint = f"Mend {path}. {TOO_EARLY}" if lacks_table else f"Mend {path}."
+                raise OndatraError(error.message, hint) from None
     return config
 
 
@@ -146,7 +146,13 @@ def _apply(session: Session, statement: Statement, config: Config, for_models: b
     if query := _query_in(statement.sql, found, words):
         config.queries[query] = statement.where
         _create_mentioned(session, found, config)
-    statement.run(session)
+    try:
+        statement.run(session)
+    except QueryError as error:
+        needs_skipped = config.skipped and error.kind == "CatalogException" and "Table with" in error.message
+        if "read-only mode" not in error.message and not needs_skipped:
+            raise
+        config.skipped.append(statement)  # it still counts as a setting, or as a write
     if dropped := _DROP.match(words):
         kind = "view" if dropped[1] == "VIEW" else "table macro" if dropped[2] else "macro"
         key = f"{kind} {unquoted(found[len(dropped[0].split())].text).lower()}"
