@@ -53,7 +53,15 @@ def test_changes_arrive_as_rows_and_flow_down(project, app):
     assert_equal(project, app)
 
 
-@pytest.mark.parametrize("query", ["SELECT id", "SELECT * EXCLUDE (password)", "SELECT count(*) AS n"])
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT id",
+        "SELECT * EXCLUDE (password)",
+        "SELECT * REPLACE ('x' AS password)",
+        "SELECT count(*) AS n",
+    ],
+)
 def test_a_column_that_no_model_reads_is_never_fetched(project, app, monkeypatch, query):
     app.fill()
     monkeypatch.setattr(connection_fetch.shutil, "rmtree", lambda *_, **__: None)

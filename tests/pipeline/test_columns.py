@@ -29,6 +29,8 @@ def rows(query, columns):
         ("WITH a AS (SELECT DISTINCT * FROM app.users) SELECT name FROM a", "id name secret"),
         ("WITH a AS (FROM app.users) SELECT name FROM (FROM a UNION FROM a)", "id name secret"),
         ("WITH a(x) AS (FROM app.users) SELECT x FROM a", "id name secret"),
+        ("FROM range(9) WHERE EXISTS (SELECT * FROM app.users WHERE id = range)", "id"),
+        ("SELECT EXISTS (SELECT DISTINCT * FROM app.users OFFSET 2)", "id name secret"),
         ("SELECT u FROM app.users AS u", "id name secret"),
         ("SELECT u.to_json() FROM (FROM app.users) AS u", "id name secret"),
         ("SELECT u.* FROM app.users AS u, range(2)", "id name secret"),

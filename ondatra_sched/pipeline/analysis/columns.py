@@ -31,11 +31,31 @@ def _read(everything: list[Tree], ref: Tree) -> tuple[set[str], set[str] | None]
     named = {part for path in paths if len(path) == 1 or path[0] not in others for part in path}
     stars = [n for n in nodes(parts, subqueries=False) if n.get("class") == "STAR" and not n["relation_name"]]
     stars += [node for node in nodes(parts) if alias and node.get("relation_name", "").lower() == alias]
+    if _is_only_tested(block, everything):
+        stars = [star for star in stars if not _is_plain_item(star, block)]
     readers = _readers(block, everything) if _only_hands_on(block, ref, stars) else None
     further = [_read(everything, reader) for reader in readers or ()]
     if not stars or (further and all(left_out is None for _, left_out in further)):
         return named.union(*(names for names, _ in further)), None
-    return named, set.intersection(*({name.lower() for name in star["exclude_list"]} for star in stars))
+    return named, set.intersection(*map(_left_out, stars))
+
+
+def _left_out(star: Tree) -> set[str]:
+    return {name.lower() for name in (*star["exclude_list"], *(e["key"] for e in star["replace_list"]))}
+
+
+def _is_only_tested(block: Tree, everything: list[Tree]) -> bool:
+    """Tell whether EXISTS asks only if the block has a row, whatever its columns are."""
+    is_simple = not (block["modifiers"] or block["group_sets"])
+    return (
+        is_simple
+        and block["aggregate_handling"] == "STANDARD_HANDLING"
+        and any(n.get("subquery_type") == "EXISTS" and n["subquery"]["node"] is block for n in everything)
+    )
+
+
+def _is_plain_item(star: Tree, block: Tree) -> bool:
+    return any(star is item for item in block["select_list"]) and not any(map(star.get, _STAR_OPTIONS))
 
 
 def _alias(ref: Tree) -> str:
