@@ -1,6 +1,7 @@
 """Choosing between a change and a rebuild. The clock is ours here, so nothing depends on the machine."""
 
 import itertools
+import types
 
 import pytest
 
@@ -21,7 +22,8 @@ class Events:
         self._starts = itertools.count(1000, 2)
         monkeypatch.delenv("ONDATRA_INCREMENTAL")
         monkeypatch.setattr(costs, "_LEAST_BUDGET", 600)
-        monkeypatch.setattr(engine, "stopwatch", lambda: (lambda start: lambda: self._now - start)(self._now))
+        clock = types.SimpleNamespace(perf_counter=lambda: self._now, process_time=lambda: self._now)
+        monkeypatch.setattr(costs, "time", clock)
         for module, name, kind in (
             (engine, "create_table", "build"),
             (maintenance, "build_by_stages", "build"),
@@ -68,7 +70,7 @@ def test_the_quicker_way_is_taken_and_the_other_is_tried_again_later(events):
     events.start("FROM raw WHERE k < 40")
     assert events.actions(2) == "ii"
     events.change = 2
-    assert events.actions(1) == "i"
+    assert events.actions(3) == "iii"  # its two wins make up for two losses
     assert "a rebuild is quicker" in events.tick().reason
     events.change = 0.1
     assert events.actions(9) == "r" * 7 + "ii"
@@ -92,13 +94,9 @@ def test_a_quick_model_stores_no_stage_until_it_is_slow(events):
 
 def test_stages_that_do_not_repay_are_dropped_but_not_for_one_slow_change(events):
     events.start(TOP)
-    assert events.actions(2) == "ri"
     events.change = 2
-    assert events.actions(1) == "i"
-    events.change = 0.1
-    assert events.actions(1) == "i"
-    events.change = 2
-    assert (events.actions(3), events.stages()) == ("iir", 0)
+    assert (events.actions(3), events.stages()) == ("rii", 1)
+    assert (events.actions(1), events.stages()) == ("r", 0)
 
 
 def test_a_change_that_has_taken_as_long_as_a_rebuild_is_given_up(events, monkeypatch):
@@ -143,3 +141,11 @@ def test_a_later_change_runs_the_kept_program_and_parses_nothing(events, monkeyp
     events.tick()
     monkeypatch.delattr("ondatra_sched.pipeline.incremental.reading.Reading.compile")
     assert events.actions(1) == "i"
+
+
+@pytest.mark.parametrize("source", ["raw", "'in/*.parquet'"])
+def test_an_error_in_the_query_is_no_fault_of_ours(project, source):
+    project.parquet("in/0.parquet", ROWS.format(0, 10))
+    project.model("raw", "FROM 'in/*.parquet'")
+    project.model("m", f"SELECT\nmissing FROM {source}")
+    assert project.run()["main.m"].reason.startswith("models/m.sql:2: Binder Error")

@@ -2,7 +2,8 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +23,7 @@ _LEAST_BUDGET = 0.06  # seconds; below this, timings are mostly noise
 # A rebuild costs more than its build: a larger commit, and finding what changed for the dependants.
 _REBUILD_PER_BUILD = 1.25
 _LONGEST_PAUSE = 256
+_MOST_CREDIT = 3  # losses that earlier wins can make up for
 # Roughly what compiling a query, and binding the statements of a change, take.
 _SECONDS_PER_CHARACTER = 0.00001
 _SECONDS_PER_COLUMN = 0.0003
@@ -38,13 +40,31 @@ def stopwatch() -> Callable[[], float]:
     return lambda: min(time.perf_counter() - wall, time.process_time() - processor)
 
 
+class Attempt:
+    """Times the work on a change that is wasted if the table is rebuilt after all."""
+
+    def __init__(self) -> None:
+        self._seconds = stopwatch()
+
+    def seconds(self) -> float:
+        return self._seconds()
+
+    @contextmanager
+    def stopped(self) -> Iterator[None]:
+        spent = self._seconds()
+        self._seconds = lambda: spent
+        yield
+        since = stopwatch()
+        self._seconds = lambda: spent + since()
+
+
 @dataclass
 class Costs:
     """All that is remembered of one table, in `State.incremental`."""
 
     build_seconds: float = 0
     build_rows: int = 0  # in its inputs then
-    losses: int = 0  # small changes in a row that took longer than a rebuild
+    losses: int = 0  # small changes in a row that took longer than a rebuild; below 0, those that took less
     pause: int = 0  # rebuilds to go before a change is tried again
     refusal: str = ""  # why no change can be applied to the table as it was built
     is_hopeless: bool = False  # nor would stages help
@@ -84,7 +104,7 @@ class Costs:
 
     def note_change(self, *, is_loss: bool) -> None:
         """Pause for longer with each loss. A pause drops the stages, so one slow moment does not start it."""
-        self.losses = self.losses + 1 if is_loss else 0
+        self.losses = self.losses + 1 if is_loss else max(min(self.losses, 0) - 1, -_MOST_CREDIT)
         if self.losses > bool(self.stages):
             self.pause = min(4 << min(self.losses, 8), _LONGEST_PAUSE)
 

@@ -10,6 +10,7 @@ from ondatra_sched.errors import OndatraError
 from ondatra_sched.pipeline.incremental.costs import (
     BYTES_PER_ROW,
     SECONDS_FOR_STAGES,
+    Attempt,
     Costs,
     is_forced,
     stopwatch,
@@ -26,6 +27,17 @@ from ondatra_sched.warehouse.write_result import WriteResult, create_table
 _NO_STAGE = "its last build was too quick to repay a stage"
 
 
+@contextmanager
+def _our_own_sql() -> Iterator[None]:
+    """The user's query binds, so a statement that does not was written wrongly by us."""
+    try:
+        yield
+    except QueryError as error:
+        if error.is_in_text:
+            raise RuntimeError(error.message) from error
+        raise
+
+
 def why_not(workspace: Workspace, target: Target) -> NotIncremental | None:
     """Return why the target is always rebuilt, as far as its query and the tables that exist tell."""
     from ondatra_sched.pipeline.incremental.reading import Reading, UnknownInput
@@ -33,7 +45,7 @@ def why_not(workspace: Workspace, target: Target) -> NotIncremental | None:
     if target.info.row_wise and not target.is_view:
         return None
     try:
-        with suppress(QueryError, UnknownInput):
+        with falling_back(workspace), suppress(QueryError, UnknownInput):
             Reading(workspace, target, {}).compile(may_store=True)
     except NotIncremental as refusal:
         return refusal
@@ -72,17 +84,17 @@ def build(workspace: Workspace, plan: Plan, table: str, *, by_stages: bool = Tru
         try:
             columns = session.columns(f"FROM ({query})")
         except QueryError as error:
-            raise Unsupported(
-                error.message
-            ) from None  # the query as it was written fails with the right line
+            # The query as it was written then fails with the right line.
+            raise Unsupported(error.message) from None
         reading = Reading(workspace, plan.target, plan.inputs.scans)
         try:
-            program = reading.compile(may_store=costs.repays_stages(_input_rows(plan)))
+            with _our_own_sql():
+                program = reading.compile(may_store=costs.repays_stages(_input_rows(plan)))
             costs.refusal, costs.program = "", program if reading.may_keep(program) else None
         except Unsupported as refusal:
             costs.refusal, costs.is_hopeless = str(refusal), True
         if costs.program and costs.program["stages"]:
-            make = partial(build_by_stages, reading, costs.program, table, columns, costs)
+            make = partial(_our_own_sql()(build_by_stages), reading, costs.program, table, columns, costs)
     elif costs.repays_stages(_input_rows(plan)):
         costs.is_hopeless = True  # building by stages has just failed
     elapsed = stopwatch()
@@ -91,6 +103,7 @@ def build(workspace: Workspace, plan: Plan, table: str, *, by_stages: bool = Tru
     return replace(written, incremental=costs.as_json())
 
 
+@_our_own_sql()
 def update(workspace: Workspace, plan: Plan) -> WriteResult:
     """Apply the changes of the target's inputs to its table, inside a transaction."""
     costs, rows = Costs.of(plan.before), _input_rows(plan)
@@ -112,10 +125,10 @@ def update(workspace: Workspace, plan: Plan) -> WriteResult:
         if program["stages"]:
             raise TooCostly(_NO_STAGE, is_lasting=True)
         costs.program = program if reading.may_keep(program) else None
-    elapsed = stopwatch()
+    elapsed, tried = stopwatch(), Attempt()
     try:
-        with nullcontext() if is_forced() else workspace.session.within(costs.budget(rows), elapsed):
-            written = apply_changes(reading, program, plan.before.held, costs)
+        with nullcontext() if is_forced() else workspace.session.within(costs.budget(rows), tried.seconds):
+            written = apply_changes(reading, program, plan.before.held, costs, tried)
     except OutOfTime:
         raise TooCostly("the change took as long as a rebuild", is_loss=is_small) from None
     except NotIncremental as fallback:
@@ -131,13 +144,12 @@ def falling_back(workspace: Workspace) -> Iterator[None]:
     """Turn what goes wrong in a transaction that is only a short cut into NotIncremental."""
     try:
         yield
+    except QueryError as error:
+        # If the query is at fault, the rebuild says so. Else this met a row that a rebuild never computes.
+        raise Unsupported(error.message.splitlines()[0]) from None
+    except (NotIncremental, OndatraError, OSError, NotReady, MustWrite):
+        raise
     except Exception as error:
-        if isinstance(error, QueryError) and not error.is_in_text:
-            # It may have met a row that the query as it was written never computes.
-            raise Unsupported(error.message.splitlines()[0]) from None
-        is_expected = isinstance(error, NotIncremental | OndatraError | OSError | NotReady | MustWrite)
-        if is_expected and not isinstance(error, QueryError):
-            raise
         fault = OwnFault(f"a fault in ondatrasql ({type(error).__name__}); the log has its traceback")
         if is_forced():
             raise AssertionError(str(fault)) from error

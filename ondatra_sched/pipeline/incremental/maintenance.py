@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 
-from ondatra_sched.pipeline.incremental.costs import Costs, is_forced
+from ondatra_sched.pipeline.incremental.costs import Attempt, Costs, is_forced
 from ondatra_sched.pipeline.incremental.inputs import Input, Inputs
 from ondatra_sched.pipeline.incremental.program import Program, Step, sources_of, stage_input
 from ondatra_sched.pipeline.incremental.reading import Reading
@@ -39,7 +39,10 @@ def build_by_stages(
     return replace(written, stages=[rows for rows, _ in costs.stages.values()])
 
 
-def apply_changes(reading: Reading, program: Program, held: WriteResult, costs: Costs) -> WriteResult:
+def apply_changes(
+    reading: Reading, program: Program, held: WriteResult, costs: Costs, tried: Attempt
+) -> WriteResult:
+    """`tried` is stopped while a table is computed whole, which is work that a rebuild would do too."""
     reading.require_known_changes(program)
     inputs, target, stages = reading.inputs, reading.target, {}
     size = 0  # of the largest input so far
@@ -47,13 +50,13 @@ def apply_changes(reading: Reading, program: Program, held: WriteResult, costs: 
         stored = costs.stages[key := stage_key(target.key, number)]
         name, columns = target.stage_table(number), [Column(*column) for column in step["columns"]]
         size = max(size, inputs.rows(step["query"]))
-        change = _update(Table(inputs, name, columns, stored[0], size, False), step, has_stages=True)
+        change = _update(Table(inputs, name, columns, stored[0], size, False), step, tried, has_stages=True)
         stages[key] = [*Fingerprint(*stored).plus(change.fingerprint)]
         inputs[stage_input(number)] = Input(name, columns, stages[key][0])
         inputs[stage_input(number)].note(change)
     step, size = program["result"], max(size, inputs.rows(program["result"]["query"]))
     table = Table(inputs, target.table, held.columns, held.fingerprint.rows, size, True)
-    change = _update(table, step, has_stages=bool(stages))
+    change = _update(table, step, tried, has_stages=bool(stages))
     is_at_end = target.keeps_order and not (stages or change.deleted) and "delta" in step["strategies"]
     costs.stages = stages
     return replace(
@@ -61,7 +64,7 @@ def apply_changes(reading: Reading, program: Program, held: WriteResult, costs: 
     )
 
 
-def _update(table: Table, step: Step, *, has_stages: bool) -> Change:
+def _update(table: Table, step: Step, tried: Attempt, *, has_stages: bool) -> Change:
     """Take the first strategy that can apply the change, or else compute the table whole."""
     inputs, query = table.inputs, step["query"]
     if not inputs.has_changed(query):
@@ -80,7 +83,7 @@ def _update(table: Table, step: Step, *, has_stages: bool) -> Change:
     if not has_stages or table.rows > max(most_rows(-1, table.input_rows), _FEW_ROWS):
         raise refusal
     # Statistics make it quicker, and are safe where no input is empty.
-    with inputs.session.with_statistics_again() if all(read) else nullcontext():
+    with tried.stopped(), inputs.session.with_statistics_again() if all(read) else nullcontext():
         return table.rewrite(inputs.sql(query), step["is_sorted"])
 
 
