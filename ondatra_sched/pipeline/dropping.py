@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 
 from ondatra_sched.errors import WRONG_USAGE, OndatraError, nearest_hint
-from ondatra_sched.pipeline.models.directives import HISTORY_KINDS
 from ondatra_sched.pipeline.state.store import Access
 from ondatra_sched.pipeline.workspace import Visit, Workspace, open_workspace
 from ondatra_sched.releases.deployment import scheduled_folder
@@ -14,15 +13,15 @@ from ondatra_sched.warehouse.opening import ENGINE_SCHEMA
 
 
 def drop_tables(visit: Visit, names: Sequence[str], ask: Callable[[str], bool]) -> list[str]:
-    """Return their keys. `ask` is put a question before any history is discarded, while no lock is held."""
+    """Return their keys. `ask` is put a question before rows are lost for good, while no lock is held."""
     layout, note = visit.layout, visit.observer.note
     with reading_turn(layout, note), open_workspace(visit, Access.DRY) as workspace:
         keys = list(dict.fromkeys(_unused(workspace, name, "") for name in names))
-    states = zip(keys, map(workspace.store.get, keys), strict=True)
-    if kept := [f"{key} ({counted(s.rows, 'row')})" for key, s in states if s.kind in HISTORY_KINDS]:
-        message = f"The history in {', '.join(kept)} cannot be made again."
-        if not ask(f"{message} Discard it?"):
-            raise OndatraError(f"{message} Nothing was dropped.", "To discard it, add --yes.")
+        kept = [f"{key} ({counted(rows, 'row')})" for key in keys if (rows := _rows_at_stake(workspace, key))]
+    if kept:
+        message = f"No model can make the rows of {', '.join(kept)} again."
+        if not ask(f"{message} Discard them?"):
+            raise OndatraError(f"{message} Nothing was dropped.", "To discard them, add --yes.")
     with warehouse_lock(layout) as lock, Lock(layout, f"{lock.name}.turn") as turn:
         wait_for(turn, note)
         wait_for(lock, note)
@@ -32,6 +31,14 @@ def drop_tables(visit: Visit, names: Sequence[str], ask: Callable[[str], bool]) 
                 workspace.catalog.drop(_unused(workspace, key, " in the current release"))
                 workspace.store.remove(key)
     return keys
+
+
+def _rows_at_stake(workspace: Workspace, key: str) -> int:
+    """Count the rows of a table with history, or of one that no model built, as a rollback leaves."""
+    entry = workspace.catalog.entries[key]
+    if entry.is_view or workspace.store.get(key).kind == "table":
+        return 0
+    return int(workspace.session.value(f"SELECT count(*) FROM {entry.table}"))
 
 
 def _unused(workspace: Workspace, name: str, where: str) -> str:

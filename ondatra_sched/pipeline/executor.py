@@ -13,9 +13,11 @@ from ondatra_sched.pipeline.lineage import is_edited
 from ondatra_sched.pipeline.materializations.write import Feed, Write, materialization
 from ondatra_sched.pipeline.plan import Plan
 from ondatra_sched.pipeline.reasons import Cause
+from ondatra_sched.pipeline.seeding import is_seeded
 from ondatra_sched.pipeline.state.store import FOREIGN, UNBUILT, Access, State
 from ondatra_sched.pipeline.workspace import Workspace
 from ondatra_sched.runs.report import INCREMENTAL, REBUILD, SKIP
+from ondatra_sched.warehouse.aside import LIVE
 from ondatra_sched.warehouse.catalog import Entry
 from ondatra_sched.warehouse.changes import NotIncremental, TooLarge
 from ondatra_sched.warehouse.write_result import WriteResult
@@ -78,7 +80,9 @@ class Executor:
         if (
             not (awaited.isdisjoint(target.model.needs) and workspace.unbound.isdisjoint(inputs.tables))
             or any(source.is_outside for source in inputs.scans.values())
-            or "pivot" in (target.info.text or target.text).lower()  # whose columns come from the rows
+            or self._mentions("pivot")  # whose columns come from the rows
+            or self._mentions("rowid")  # which a view of the live table lacks
+            or is_seeded(target.info, workspace.config.skipped)
         ):
             return workspace.unbound.add(target.key)
         workspace.step_aside_if_dry()
@@ -91,6 +95,9 @@ class Executor:
         workspace.catalog.entries[target.key] = Entry(target.table, False, "", (target.schema, target.name))
         return None
 
+    def _mentions(self, word: str) -> bool:
+        return word in (self._target.info.text or self._target.text).lower()
+
     def _write(self) -> WriteResult:
         workspace, target = self._workspace, self._target
         if target.is_view and workspace.environment.secrets.are_in(target.info.text):
@@ -102,7 +109,12 @@ class Executor:
         workspace.catalog.make_schema(target.schema)
         if is_aside := workspace.access is Access.ASIDE:
             workspace.catalog.take_over(target.key, with_rows=target.keeps_history)
-            self._plan = replace(self._plan, action=self._plan.action if target.is_fed else REBUILD)
+            for key in target.tables if self._mentions("rowid") else ():
+                workspace.catalog.take_over(key, with_rows=True)
+            if not target.is_fed:
+                self._plan = replace(
+                    self._plan, action=REBUILD, reason=self._plan.reason._replace(fallback=None)
+                )
         if self._plan.action == INCREMENTAL and not target.is_fed:
             try:
                 with engine.falling_back(workspace):
@@ -112,7 +124,8 @@ class Executor:
                 self._plan = replace(self._plan, action=REBUILD, reason=reason)
         if self._may_read_more():
             inputs = self._plan.inputs
-            confirm(workspace.session, inputs.query(), workspace.catalog.database, inputs.tables)
+            for database in [workspace.catalog.database, *[LIVE] * is_aside]:
+                confirm(workspace.session, inputs.query(), database, inputs.tables)
         *short_cuts, plain = feeds_for(workspace, self._plan)
         for feed in short_cuts if target.info.row_wise or not is_aside else ():
             with suppress(NotIncremental), engine.falling_back(workspace):

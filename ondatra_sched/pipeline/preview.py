@@ -23,7 +23,7 @@ from ondatra_sched.releases.deployment import edited_files
 from ondatra_sched.runs.console import counted
 from ondatra_sched.runs.lock import Lock
 from ondatra_sched.runs.queue import reading_turn, wait_for
-from ondatra_sched.runs.report import FAILED, ModelResult
+from ondatra_sched.runs.report import FAILED, SKIP, ModelResult
 from ondatra_sched.sources.fetching import fetch_all
 from ondatra_sched.sql.quoting import identifier
 from ondatra_sched.warehouse.aside import LIVE
@@ -46,7 +46,6 @@ def preview(visit: Visit, request: Request) -> list[Preview]:
         layout.make_state_dir()
         os.makedirs(aside.state_dir, 0o700, exist_ok=True)
         with reading_turn(layout, note) as turn, open_workspace(visit, Access.ASIDE) as workspace:
-            workspace.catalog.step_aside(layout.plan_file)
             turn.release()  # a tick can leave a reader behind
             return _build(workspace, request, edited)
 
@@ -55,7 +54,13 @@ def _build(workspace: Workspace, request: Request, edited: set[str]) -> list[Pre
     graph, store = workspace.graph, workspace.store
     chosen = graph.select(request.select, request.exclude)
     rechecked = [key for key, m in graph.models.items() if m.checks and _has_new_checks(workspace, m)]
-    models = [model for model in reached(workspace, edited, rechecked) if model.key in chosen]
+    all_reached = reached(workspace, edited, rechecked)
+    models = [model for model in all_reached if model.key in chosen]
+    needed = {key for model in models for key in model.needs} - chosen
+    if names := [model.name for model in all_reached if model.key in needed]:
+        workspace.observer.note(
+            f"edits reach {', '.join(names)} too; put + before a name to plan its ancestors"
+        )
     updater, previews = Updater(workspace, Planner(workspace), Progress()), []
     live = dict(workspace.catalog.entries)
     keys = {model.key: model.key if model.key in live else former_key(workspace, model) for model in models}
@@ -64,6 +69,10 @@ def _build(workspace: Workspace, request: Request, edited: set[str]) -> list[Pre
     fetch_all(dict.fromkeys(fetch for m in models for fetch in updater.fetches(m, is_early=bool(m.needs))))
     for model in models:
         key, before = keys[model.key], store.get(model.key)
+        if reason := _why_left_out(workspace, model):
+            workspace.unbound.add(model.key)
+            previews.append(Preview(ModelResult(model.name, SKIP, reason)))
+            continue
         fetch_all(dict.fromkeys(updater.fetches(model)))
         found = Preview(updater.update(model).result)
         previews.append(found)
@@ -72,6 +81,17 @@ def _build(workspace: Workspace, request: Request, edited: set[str]) -> list[Pre
     for key in orphans(workspace):
         workspace.observer.note(f"{key} is no longer maintained: its model is gone, and its table stays")
     return previews
+
+
+def _why_left_out(workspace: Workspace, model: Model) -> str:
+    """A model cannot be tried on an export that the edit would change, since a plan writes none."""
+    for key in model.needs if not model.error else ():
+        name = workspace.graph.models[key].name
+        if key in workspace.unbound:
+            return f"not tried, since {name} was not"
+        if key in workspace.written and key not in (*model.tables, *model.check_tables):
+            return f"not tried: it reads the export of {name}, and a plan writes no export"
+    return ""
 
 
 def _has_new_checks(workspace: Workspace, model: Model) -> bool:

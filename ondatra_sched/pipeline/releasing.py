@@ -15,6 +15,9 @@ from ondatra_sched.warehouse.opening import open_warehouse
 
 def use_release(visit: Visit, request: Request) -> Live:
     """From here on, the visit reads code from that release."""
+    if request.reset or request.adopt:  # a run that is refused for a wrong name must release nothing
+        with open_workspace(visit, Access.DRY) as workspace:
+            chosen_keys(workspace.graph, request)
     with deploying(visit.settings, visit.watch) as deployment:
         if request.rollback:
             live = deployment.roll_back(lambda release: None if request.force else _check(visit, release))

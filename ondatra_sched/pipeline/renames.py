@@ -27,10 +27,14 @@ def follow_rename(workspace: Workspace, model: Model) -> list[str]:
     store, catalog = workspace.store, workspace.catalog
     if not (old := former_key(workspace, model)):
         return []
-    if old in workspace.graph.models:
-        raise OndatraError(
-            f"@was names {old}, which is still a model.", "Remove that model's file, or the directive."
+    if namesake := workspace.graph.models.get(old):
+        error = OndatraError(
+            f"@was of {model.name} names {old}, which is still a model.",
+            "Remove that model's file, or the directive. The name is free once the rename has run.",
         )
+        if store.get(old).kind in HISTORY_KINDS:  # or a new model would write into that history
+            namesake.error = namesake.error or error
+        raise error
     state, notes = store.get(old), [f"renamed from {old}"]
     if (is_taken := model.key in catalog.entries) and state.kind not in HISTORY_KINDS:
         return []

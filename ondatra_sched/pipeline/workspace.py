@@ -12,6 +12,7 @@ from ondatra_sched.pipeline.analysis.query_info import QueryInfo
 from ondatra_sched.pipeline.models.directives import KINDS
 from ondatra_sched.pipeline.models.graph import Graph
 from ondatra_sched.pipeline.models.model import find_models, read_model
+from ondatra_sched.pipeline.seeding import write_aside
 from ondatra_sched.pipeline.state.change_log import ChangeLog
 from ondatra_sched.pipeline.state.drift import audit, follow
 from ondatra_sched.pipeline.state.store import Access, MustWrite, State, Store
@@ -38,6 +39,7 @@ class Visit:
     def __init__(self, layout: Layout, database: str, observer: Observer) -> None:
         self.layout = layout
         self.database = database
+        self.plan_file = layout.plan_file
         self.observer = observer
         self.started = time.time()
         self.watch = Watch(layout, database)
@@ -83,11 +85,14 @@ class Workspace:
         self.adopted: set[str] = set()  # and of those that take over tables which they did not build
         self.written: set[str] = set()  # the keys of the targets that have been
         self.foreseen: set[str] = set()  # the keys of the tables that a dry run would have written
-        self.unbound: set[str] = set()  # those of them whose columns it does not know
+        self.unbound: set[str] = set()  # and of those whose columns it, or a plan, does not know
         self.config = apply_config(session, layout, environment, for_models=True)
         self.catalog = Catalog(session)
         self.store = Store(session, access, self.catalog.zone, environment)
         self.change_log = ChangeLog(session, self.catalog, self.store)
+        if access is Access.ASIDE:
+            self.catalog.step_aside(visit.plan_file)
+            write_aside(session, self.catalog, self.store, self.config.skipped, self.observer.note)
         has_written = self.config.may_write and access is not Access.READ
         self.is_suspect = has_written or session.found_as != visit.left_as
         self.graph = self._read_models()

@@ -63,6 +63,8 @@ class Deployment:
             return self._release_all()
         live, waiting = self._release(self._next()), uptake.waiting(self._code)
         is_news = self._note_told(waiting)
+        if uptake.obstacle:  # it may pass, and no file would show that
+            self._watch.expire(0)
         notes = [live.note, uptake.why_waiting(waiting) if is_news else ""]
         return live._replace(note="; ".join(filter(None, notes)), differs=bool(waiting or uptake.refusal()))
 

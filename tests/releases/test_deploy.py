@@ -226,3 +226,23 @@ def test_the_log_says_what_to_do_about_a_renamed_branch(live, git):
     git("branch", "-m", "trunk")
     tick(live)
     assert "the branch main is gone: install the schedule again" in live.notes[0]
+
+
+def test_a_commit_is_released_once_git_works_again(live, commit, monkeypatch):
+    edit(live, "a", 2)
+    commit()
+    with monkeypatch.context() as patch:
+        patch.setenv("PATH", "")
+        for _ in range(2):
+            time.sleep(0.03)
+            tick(live)
+    assert not idle_report(live.layout, live.database, by_os=True)
+    assert tick(live) == (2, 1)
+
+
+@pytest.mark.parametrize("option", ["select", "reset", "adopt"])
+def test_a_run_that_is_refused_for_a_wrong_name_releases_nothing(live, option):
+    edit(live, "a", 2)
+    with pytest.raises(OndatraError, match="no model typo"):
+        live.run("typo") if option == "select" else live.run(**{option: ("typo",)})
+    assert tick(live) == (1, 1)

@@ -82,6 +82,13 @@ def test_drop_removes_only_what_no_model_needs_and_asks_about_history(project):
     assert project.query("SELECT table_name FROM duckdb_tables() ORDER BY 1") == [("format",), ("state",)]
 
 
+def test_drop_asks_about_a_table_that_no_model_built(project):
+    project.model("a", "SELECT 1 AS n")
+    project.query("CREATE TABLE a__rolled_back_2 AS SELECT 1 AS n")
+    with pytest.raises(OndatraError, match=r"a__rolled_back_2 \(1 row\)"):
+        Project(project.root).drop("a__rolled_back_2")
+
+
 def test_drop_refuses_a_table_that_the_release_still_maintains(live):
     (live.root / "models/a.sql").unlink()
     with pytest.raises(OndatraError, match="in the current release"):
@@ -120,3 +127,12 @@ def test_counts_are_the_net_change_or_else_the_size(project):
     project.model("b", "SELECT * FROM range(301)")
     lines = [line.split()[:4] for line in project.cli("run").stdout.splitlines() if line.startswith("main.")]
     assert lines[:2] == [["main.a", "rebuild", "301", "rows"], ["main.b", "rebuild", "+1", "its"]]
+
+
+def test_a_new_model_under_the_former_name_does_not_write_into_the_history(project):
+    text = "-- @kind: merge\n-- @unique_key: id\n{}SELECT 1 AS id, {} AS n"
+    project.model("old", text.format("", 1))
+    project.run()
+    project.model("new", text.format("-- @was: old\n", 1))
+    project.model("old", text.format("", 99))
+    assert (set(project.actions().values()), project.rows("old")) == ({"failed"}, [(1, 1)])

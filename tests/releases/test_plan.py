@@ -125,3 +125,38 @@ def test_a_tick_goes_on_while_a_plan_is_being_built(shop):
     shop.append("data/orders.csv", "4,jam,1\n")
     assert shop.cli("run", "--exclude", "gate").returncode == 0
     assert (ticks.open_gate(shop, planning), shop.rows("mart.total")) == ([0], [(17,)])
+
+
+def test_a_model_that_reads_an_export_is_left_out_and_does_not_fail(project):
+    project.model("a", "-- @export: out/a.csv\nSELECT 1 AS n")
+    project.model("b", "FROM 'out/a.csv'")
+    project.model("c", "FROM b")
+    found = plan(project)
+    assert [model["action"] for model in found.values()] == ["rebuild", "skip", "skip"]
+    assert "the export of main.a" in found["main.b"]["reason"]
+
+
+def test_it_fails_where_a_run_would_on_a_read_that_the_text_hides(project):
+    project.query("CREATE TABLE t AS SELECT 1 AS n; CREATE MACRO hidden() AS TABLE FROM t")
+    project.model("a", "FROM hidden()")
+    assert plan(project)["main.a"]["action"] == project.actions()["main.a"]
+
+
+def test_a_model_may_read_rowid(project):
+    project.query("CREATE TABLE t AS SELECT 5 AS n")
+    project.model("a", "SELECT rowid AS place, n FROM t")
+    assert plan(project)["main.a"]["diff"]["rows_added"] == [{"place": "0", "n": "5"}]
+    assert project.actions(dry_run=True) == {"main.a": "rebuild"}
+
+
+def test_a_first_key_is_an_edit(project):
+    project.model("a", "-- @kind: append\nSELECT 1 AS n")
+    project.run()
+    project.model("a", "-- @kind: append\n-- @unique_key: n\nSELECT 1 AS n")
+    assert list(plan(project)) == ["main.a"]
+
+
+def test_it_names_an_edited_input_that_the_selection_leaves_out(shop):
+    shop.run()
+    shop.model("raw.orders", ORDERS.format("id, item, amount + 1 AS amount", ""))
+    assert "edits reach raw.orders too" in shop.cli("plan", "kept.orders").stderr
