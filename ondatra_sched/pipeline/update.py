@@ -9,7 +9,7 @@ from ondatra_sched.pipeline.executor import Execution, Executor
 from ondatra_sched.pipeline.models.model import Model
 from ondatra_sched.pipeline.outputs.delivery import deliver
 from ondatra_sched.pipeline.planner import Planner
-from ondatra_sched.pipeline.renames import follow_rename
+from ondatra_sched.pipeline.renames import follow_rename, former_key
 from ondatra_sched.pipeline.state.drift import follow
 from ondatra_sched.pipeline.state.store import FOREIGN, UNBUILT, Access
 from ondatra_sched.pipeline.targets import Target
@@ -35,6 +35,7 @@ class Progress:
     outcomes: dict[str, Outcome] = field(default_factory=dict)
     executed: dict[str, Execution | Exception] = field(default_factory=dict)
     moves: dict[str, list[str]] = field(default_factory=dict)  # what to say of a table that was renamed
+    adopted: set[str] = field(default_factory=set)  # the models whose own table `--adopt` took over
 
 
 class Updater:
@@ -44,12 +45,17 @@ class Updater:
         self._outcomes = progress.outcomes
         self._executed = progress.executed
         self._moves = progress.moves
+        self._adopted = progress.adopted
         self._notes: list[str] = []
         self._has_begun = False
 
     def take_over(self, model: Model) -> None:
         """Give the model the table that it had under a former name, or that it is to adopt."""
         workspace = self._workspace
+        if model.key in workspace.adopted and model.key in workspace.catalog.entries:
+            is_foreign = workspace.store.get(model.key).kind in (UNBUILT, FOREIGN)
+            if is_foreign or former_key(workspace, model):
+                self._adopted.add(model.key)
         try:
             self._moves.setdefault(model.key, []).extend(
                 [] if model.error else follow_rename(workspace, model)
@@ -116,6 +122,8 @@ class Updater:
             workspace.follow(key)
         executions = [self._execute(target) for target in self._planner.targets(model)]
         result = _result(workspace, executions[-1])
+        if model.key in self._adopted:  # that is no leave to replace the rows of a table that it pushes to
+            workspace.adopted.discard(model.key)
         delivered, errors = ([], []) if workspace.access is Access.ASIDE else deliver(workspace, model)
         if errors:
             result.action = FAILED
