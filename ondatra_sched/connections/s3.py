@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ondatra_sched.connections.aws import s3_settings
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.environment import Environment
+from ondatra_sched.project.local_network import local_network_hint
 
 if TYPE_CHECKING:
     from obstore import ObjectMeta
@@ -124,7 +125,7 @@ class Bucket:
             message = f"Cannot {verb} s3://{self._name}/{key}: {reason}."
             if re.search(r"answered 40[13]|\(ExpiredToken", reason):
                 raise AccessDenied(message, _KEYS_HINT) from None
-            raise OndatraError(message, _PLACE_HINT) from None
+            raise OndatraError(message, _PLACE_HINT + local_network_hint(error)) from None
 
 
 def _client_options(endpoint: str, environment: Environment) -> "ClientConfig":

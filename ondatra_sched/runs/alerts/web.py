@@ -10,6 +10,7 @@ from urllib.parse import unquote, urlsplit
 from ondatra_sched import __version__
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.environment import Environment
+from ondatra_sched.project.local_network import local_network_hint
 from ondatra_sched.runs.alerts.markup import without_mentions
 from ondatra_sched.runs.alerts.message import Details, body_of, title_of
 from ondatra_sched.runs.alerts.refusal import REFUSING_STATUSES, Refused
@@ -80,4 +81,6 @@ def _send(address: str, path_suffix: str, body: bytes | None, variables: Mapping
         cause = getattr(error, "reason", error)
         if isinstance(error, (ValueError, InvalidURL)):
             raise OndatraError("its URL is not valid") from None
-        raise OndatraError(getattr(cause, "strerror", None) or type(cause).__name__) from None
+        reason = getattr(cause, "strerror", None) or type(cause).__name__
+        hint = local_network_hint(reason)  # in the message, which is all that the log and the status show
+        raise OndatraError(f"{reason}.{hint}" if hint else reason) from None

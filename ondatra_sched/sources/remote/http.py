@@ -16,6 +16,7 @@ from urllib.request import Request
 from ondatra_sched import __version__
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.environment import Environment
+from ondatra_sched.project.local_network import local_network_hint
 from ondatra_sched.project.web_access import opener_for
 from ondatra_sched.sources.remote import mirror as mirrors
 from ondatra_sched.sources.remote.mirror import LeftToDuckDB, Listed, Mirror
@@ -98,4 +99,5 @@ def _trusted_etag(headers: Message) -> str:
 def _failure(url: str, reason: str) -> OndatraError:
     # A login or a query may be a secret that no variable names.
     shown = re.sub(r"(?<=://)[^/]*@|[?#].*", "", url)
-    return OndatraError(f"Cannot read {shown}: {reason}.", "Check the address. The next run tries again.")
+    hint = f"Check the address. The next run tries again.{local_network_hint(reason)}"
+    return OndatraError(f"Cannot read {shown}: {reason}.", hint)
