@@ -6,12 +6,18 @@ import subprocess
 import sys
 import threading
 from email.utils import formatdate
+from types import SimpleNamespace
 
 import pytest
 
 from ondatra_sched.api import Project
+from ondatra_sched.errors import OndatraError
+from ondatra_sched.project import local_network
+from ondatra_sched.project.environment import Environment
+from ondatra_sched.runs.alerts import web
 from ondatra_sched.runs.snapshot import idle_report
 from ondatra_sched.sources.remote import mirror
+from tests.runs.ticks import start
 
 
 def copies(project):
@@ -155,3 +161,37 @@ def test_a_file_past_the_limit_is_left_to_duckdb(project, site, monkeypatch, len
     site.pages["/a.csv"] = answering({"Content-Length": length}, b"v\n10\n")
     project.model("a", f"FROM read_csv('{site.url}/a.csv', header = true)")
     assert "httpfs" in project.run()["main.a"].reason and copies(project) == []
+
+
+def test_on_macos_a_server_with_no_route_names_the_local_network_setting(project, site, monkeypatch):
+    def refuse(*_):
+        raise OSError(65, "No route to host")
+
+    monkeypatch.setattr("socket.create_connection", refuse)
+    monkeypatch.setattr(local_network, "sys", SimpleNamespace(platform="darwin"))
+    project.model("a", f"FROM '{site.url}/a.csv'")
+    assert "Local Network" in project.run()["main.a"].reason
+    with pytest.raises(OndatraError) as raised:
+        web.ping(site.url, Environment(project.layout), failed=False)
+    assert "Local Network" in raised.value.message
+
+
+def test_a_query_does_not_wait_while_an_idle_tick_asks_a_slow_server(project, site):
+    site.pages["/a.csv"] = b"v\n1\n"
+    project.model("a", f"FROM '{site.url}/a.csv'")
+    project.idle()
+    is_asked, may_answer = threading.Event(), threading.Event()
+
+    def page(handler):
+        is_asked.set()
+        may_answer.wait(60)
+        handler.answer(200, b"v\n2\n")
+
+    site.pages["/a.csv"] = page
+    with start(project, "run") as run:
+        assert is_asked.wait(60)
+        queried = project.cli("sql", "FROM a", "--format", "csv")
+        may_answer.set()
+        run.communicate()
+    assert (queried.stdout, queried.stderr) == ("v\n1\n", "")
+    assert (run.returncode, project.rows("a")) == (0, [(2,)])
