@@ -23,11 +23,24 @@ _FORMULA = r"^([\t\r]|\s*[=+@-])"
 _NUMBER = r"[+-]?([0-9]+[.,]?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
 # In the name of a type, where it is not quoted and not the name of a field.
 _HUGE_INTEGER = r"""("[^"]*"|'[^']*')|\bU?HUGEINT(?=[,)[]|$)"""
+_FLOAT = re.compile(rf"\b({'|'.join(FLOATS)})\b")  # in the name of a type, at any depth
+_STRING_OR_WORD = r'("(?:[^"\\]|\\.)*")|(NaN|-?Infinity)'
 
 
 def as_text_cell(text: str) -> str:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     return f"'{text}" if re.match(_FORMULA, text) and not re.fullmatch(_NUMBER, text) else text
+
+
+def as_json(column: Column) -> str:
+    """Return SQL for a value as JSON. NaN and Infinity are quoted, though DuckDB would write them bare."""
+    bare = f"to_json({identifier(column.name)})"
+    if not _FLOAT.search(column.type):
+        return bare
+    # JSON holds no raw chr(1). A pair of them encloses each bare word, and encloses nothing after a string.
+    marked = f"regexp_replace({bare}, '{_STRING_OR_WORD}', '\\1' || chr(1) || '\\2' || chr(1), 'g')"
+    quoted = f"replace(replace({marked}, chr(1) || chr(1), ''), chr(1), '\"')::JSON"
+    return f"CASE WHEN regexp_matches({bare}, 'NaN|Infinity') THEN {quoted} ELSE {bare} END"
 
 
 def export(session: Session, query: str, path: str, shown: str = "") -> int:
@@ -59,12 +72,8 @@ def _cell(column: Column) -> str:
 
 
 def _member(column: Column) -> str:
-    """Quote NaN and Infinity, which DuckDB would write bare although that is not JSON."""
     name = identifier(column.name)
-    if column.type not in FLOATS:
-        return name
-    bare = f"to_json({name})"
-    return f"CASE WHEN isfinite({name}) THEN {bare} ELSE to_json({bare}::VARCHAR) END AS {name}"
+    return f"{as_json(column)} AS {name}" if _FLOAT.search(column.type) else name
 
 
 def _unrounded(column: Column) -> str:

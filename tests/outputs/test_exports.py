@@ -63,6 +63,16 @@ def test_a_json_export_is_json_and_keeps_every_digit(project):
     assert rows == [{"f": f, "d": "1234567890123456789.01"} for f in ("0.1", "NaN", "-Infinity", None)]
 
 
+def test_nan_is_a_string_at_any_depth_of_a_json_export(project):
+    query = r"""SELECT {l: ['nan', '-inf', '0.5', NULL]::DOUBLE[],
+        "NaN": 'a\" NaN \', m: MAP {1: 'inf'::FLOAT}}"""
+    project.model("a", f"-- @export: a.jsonl\n{query} AS v")
+    project.run()
+    assert json.loads((project.root / "a.jsonl").read_text(), parse_constant=pytest.fail) == {
+        "v": {"l": ["NaN", "-Infinity", 0.5, None], "NaN": 'a\\" NaN \\', "m": {"1": "Infinity"}}
+    }
+
+
 def test_an_export_is_the_committed_table_when_another_fails(project):
     directives = "-- @export: first.csv\n-- @export: out/second.csv\n-- @export: third.csv\n"
     project.model("a", f"{directives}SELECT 1 AS v")

@@ -4,6 +4,7 @@ import re
 
 from ondatra_sched.sql.quoting import identifier, literal
 from ondatra_sched.sql.types import MOST_DIGITS, is_decimal, is_number, wider_type
+from ondatra_sched.warehouse.export import as_json
 from ondatra_sched.warehouse.session import Column
 
 TEXT = "VARCHAR"
@@ -50,7 +51,7 @@ def converted(column: Column, to: str) -> str:
     """Return SQL for a model's column as the type `to`. It raises where a value would be rounded."""
     value = identifier(column.name)
     if _NESTED.fullmatch(column.type):
-        return f"CAST(to_json({value}) AS {to})"
+        return f"CAST({as_json(column)} AS {to})"
     if column.type == ZONED and to == "TIMESTAMP":
         return in_utc(value)
     # Through its text, a number becomes the nearest DOUBLE, and the FLOAT 0.1 does not gain digits.
