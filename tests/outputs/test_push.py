@@ -234,8 +234,9 @@ def test_a_new_warehouse_in_the_same_place_goes_on_pushing(project, sqlite):
     assert sqlite.rows() == [(2, "b")]
 
 
-def test_two_models_do_not_push_to_one_table(project, sqlite):
-    project.model("a", KEYLESS + values((1, "a")))
+@pytest.mark.parametrize("name", ["app.t", "app.T"])
+def test_two_models_do_not_push_to_one_table(project, sqlite, name):
+    project.model("a", f"-- @push: {name}\n" + values((1, "a")))
     assert "main.a pushes to this table too" in refusal(project, KEYLESS, values((2, "b")))
 
 
@@ -281,3 +282,16 @@ def test_a_dry_run_and_an_idle_tick_leave_the_target_alone(project, sqlite, an_h
     an_hour_passes()
     assert "push app.t is written" in project.run()["main.t"].reason
     assert sqlite.rows() == [(1, "a")]
+
+
+def test_rows_in_the_table_of_an_empty_model_are_removed(project, sqlite, an_hour_passes):
+    push(project, KEYED, values((1, "a")) + " WHERE false")
+    sqlite.execute("INSERT INTO t VALUES (1, 'a')")
+    an_hour_passes()
+    project.run()
+    assert sqlite.rows() == []
+
+
+def test_nan_inside_a_list_or_a_struct_is_a_json_string(project, postgres):
+    push(project, KEYLESS, "SELECT {a: ['nan', '-inf', '0.5']::DOUBLE[], b: 'NaN'} AS v")
+    assert postgres.rows() == [({"a": ["NaN", "-Infinity", 0.5], "b": "NaN"},)]

@@ -143,7 +143,8 @@ class Push(ServerOutput):
                 f"Give this one a database of its own in .env. To take the table over, run {adopt}.",
             )
         other = last and last.model != self.model.key and self.workspace.graph.models.get(last.model)
-        if other and any(_parts(name)[-1:] == [target.name] for name in other.directives.pushes):
+        # Some databases take names that differ in case for the same.
+        if other and any(_parts(n.lower())[-1:] == [target.name.lower()] for n in other.directives.pushes):
             raise OndatraError(
                 f"{other.name} pushes to this table too.",
                 f"Keep one of the two. To prefer this one, run {adopt}.",

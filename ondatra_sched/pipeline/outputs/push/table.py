@@ -55,7 +55,7 @@ def push_table(target: Target, model: ModelTable, last: Record | None, *, distru
         if wider:
             target.widen(wider)
     start = last.version if last and is_known and last.columns == new.columns else ""
-    if start and last and last.rows and target.is_empty():
+    if start and last and target.is_empty() != (last.rows == 0):
         start = ""
     _write_rows(target, model, columns, key, start, by_key=held.key == key)
     if new != last or not is_known:
