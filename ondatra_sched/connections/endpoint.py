@@ -1,11 +1,11 @@
 """Says what every kind of connection offers, whichever driver is behind it."""
 
 import os
-import sys
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
 from ondatra_sched.errors import OndatraError
+from ondatra_sched.project.local_network import local_network_hint
 from ondatra_sched.project.settings import Connection
 
 APPLICATION_NAME = "ondatra-sched"
@@ -37,12 +37,7 @@ class Endpoint(ABC):
 
     def unreachable(self, reason: object, check: str = "that the server is up, and the url") -> OndatraError:
         first_line = str(reason).strip().partition("\n")[0]
-        hint = f"Check {check} at {self.where}."
-        if sys.platform == "darwin" and "No route to host" in str(reason):
-            hint += (
-                " macOS 15 and later may deny a scheduled run the local network. Allow Python under "
-                "System Settings > Privacy & Security > Local Network."
-            )
+        hint = f"Check {check} at {self.where}.{local_network_hint(reason)}"
         return OndatraError(f"Cannot connect to {self.name} ({self.shown}): {first_line}", hint)
 
     def invalid_url(self, hint: str) -> OndatraError:
