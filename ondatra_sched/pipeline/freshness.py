@@ -4,29 +4,31 @@ A signal has the time from which it holds. So an idle tick, and `schedule`, noti
 """
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from ondatra_sched.pipeline.checks.evaluation import failed_alerts
 from ondatra_sched.pipeline.models.directives import Freshness
 from ondatra_sched.pipeline.models.model import Model
+from ondatra_sched.pipeline.state.store import UNBUILT, State
 from ondatra_sched.runs.report import CHECK, STALE, Signal
 from ondatra_sched.sql.quoting import identifier
 from ondatra_sched.warehouse.session import QueryError, Session
 
 
-def signals_of(
-    session: Session, model: Model, warnings: Sequence[str], changed_at: float
-) -> Iterator[Signal]:
-    """`warnings` and `changed_at` are from the model's state. Call it outside a transaction."""
-    for check, text in failed_alerts(model.directives.checks, warnings):
+def signals_of(session: Session, model: Model, state: State) -> Iterator[Signal]:
+    """Yield the signals of a model's committed table. Call it outside a transaction."""
+    for check, text in failed_alerts(model.directives.checks, state.warnings):
         yield CHECK, check.text, text, 0
-    if (fresh := model.directives.fresh) and changed_at:
-        since, reason = _stale_from(session, model.table, fresh, changed_at)
+    if (fresh := model.directives.fresh) and state.changed_at:
+        since, reason = _stale_from(session, model.table, fresh, state)
         rule = " ".join(filter(None, (fresh.column, fresh.limit)))
         yield STALE, "", f"{model.path}:{fresh.line}: fresh {rule} failed: {reason}", since
 
 
-def _stale_from(session: Session, table: str, fresh: Freshness, changed_at: float) -> tuple[float, str]:
+def _stale_from(session: Session, table: str, fresh: Freshness, state: State) -> tuple[float, str]:
+    changed_at = state.changed_at
+    if state.kind == UNBUILT:
+        return changed_at + fresh.seconds, f"it has waited for its first rows since {_moment(changed_at)}"
     if not fresh.column:
         return changed_at + fresh.seconds, f"its rows have not changed since {_moment(changed_at)}"
     column = identifier(fresh.column)

@@ -90,6 +90,9 @@ class Updater:
             outcome = self._wait(model, str(waiting))
         except NotReady as waiting:
             outcome = Outcome(ModelResult(model.name, SKIP, str(waiting)))
+            if model.directives.fresh and not (state := workspace.store.get(model.key)).changed_at:
+                # Rows that never come are late too.
+                workspace.store.save(model.key, replace(state, changed_at=workspace.started))
         except (OndatraError, OSError) as error:
             reason = "\n".join([_located(model, error), *self._notes])  # the notes may name the cause
             outcome = Outcome(ModelResult(model.name, FAILED, reason), blame=model.name)
@@ -102,9 +105,7 @@ class Updater:
         if model.directives.fresh or any(check.alerts for check in model.directives.checks):
             from ondatra_sched.pipeline.freshness import signals_of
 
-            result.set_signals(
-                signals_of(workspace.session, model, state.warnings, state.changed_at), time.time()
-            )
+            result.set_signals(signals_of(workspace.session, model, state), time.time())
             workspace.watch.signals[model.name] = result.signals
         result.ms = round((time.perf_counter() - started) * 1000)
         self._outcomes[model.key] = outcome

@@ -97,3 +97,16 @@ def test_an_alert_check_publishes_and_alerts_without_its_rows(project):
         ([], [low, high]),
     ]
     assert told(project)[0]["error"] == "main.a: models/a.sql:1: alert n > 0 failed for 1 row"
+
+
+def test_rows_that_never_come_are_late_too(project):
+    with_command(project)
+    project.write("models/a.py", "# @fresh: 2h\ndef fetch(state):\n    return []")
+    project.model("b", "-- @fresh: day 2h\nFROM a")
+    tick(project)
+    assert told(project) == []
+    later(project, 3 * HOUR)
+    project.write("models/a.py", "# @fresh: 2h\ndef fetch(state):\n    yield {'day': '2999-01-01'}")
+    later(project, 4 * HOUR)
+    assert [alert["stale_models"] for alert in told(project)] == [["main.a", "main.b"], []]
+    assert "has waited for its first rows" in told(project)[0]["error"]
