@@ -295,3 +295,13 @@ def test_rows_in_the_table_of_an_empty_model_are_removed(project, sqlite, an_hou
 def test_nan_inside_a_list_or_a_struct_is_a_json_string(project, postgres):
     push(project, KEYLESS, "SELECT {a: ['nan', '-inf', '0.5']::DOUBLE[], b: 'NaN'} AS v")
     assert postgres.rows() == [({"a": ["NaN", "-Infinity", 0.5], "b": "NaN"},)]
+
+
+def test_adopting_a_table_of_the_warehouse_does_not_adopt_the_target(project, sqlite):
+    project.query("CREATE TABLE t AS SELECT 1 AS id")
+    sqlite.execute("CREATE TABLE t (id INTEGER, name TEXT)", "INSERT INTO t VALUES (9, 'theirs')")
+    project.model("t", KEYED + values((1, "a")))
+    assert "no push created it" in project.run(adopt=("t",))["main.t"].reason
+    assert (project.rows("t"), sqlite.rows()) == ([(1, "a")], [(9, "theirs")])
+    project.run(adopt=("t",))
+    assert sqlite.rows() == [(1, "a")]
