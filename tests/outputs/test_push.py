@@ -305,3 +305,13 @@ def test_adopting_a_table_of_the_warehouse_does_not_adopt_the_target(project, sq
     assert (project.rows("t"), sqlite.rows()) == ([(1, "a")], [(9, "theirs")])
     project.run(adopt=("t",))
     assert sqlite.rows() == [(1, "a")]
+
+
+@pytest.mark.parametrize("app", ["postgres", "mysql"], indirect=True)
+def test_an_old_value_that_a_new_type_cannot_hold_is_explained(project, app):
+    push(project, KEYLESS, "SELECT 1e300 AS v")
+    reason = refusal(project, KEYLESS, "SELECT 9007199254740993 AS v")
+    assert '"v" BIGINT' in reason and "empty the table" in reason
+    app.execute("DELETE FROM t")
+    project.run()
+    assert app.rows() == [(2**53 + 1,)]

@@ -53,7 +53,7 @@ def push_table(target: Target, model: ModelTable, last: Record | None, *, distru
             target.set_key(())
         target.add_columns(added)
         if wider:
-            target.widen(wider)
+            _widen(target, wider)
     start = last.version if last and is_known and last.columns == new.columns else ""
     if start and last and target.is_empty() != (last.rows == 0):
         start = ""
@@ -72,6 +72,18 @@ def difference_from(target: Target, model: ModelTable, held: HeldTable) -> Chang
         return f"its column {unfit[0]} is missing, or too narrow"
     rows = _as_stored(target, model, columns, f"FROM {model.relation}")
     return compare(target, rows) or "it holds a value of the wrong type"
+
+
+def _widen(target: Target, columns: list[Column]) -> None:
+    """Give columns new types. A database that refuses an old value seldom says in which column."""
+    try:
+        target.widen(columns)
+    except target.connection.Error as error:
+        reason = str(error.args[-1]).partition("\n")[0]
+        raise OndatraError(
+            f"cannot change its columns to {', '.join(target.definitions(columns))}: {reason}.",
+            "If a value that it holds does not fit, empty the table, and the next run fills it again.",
+        ) from None
 
 
 def _write_rows(
