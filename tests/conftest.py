@@ -19,7 +19,9 @@ def no_schedulers(tmp_path_factory):
         (folder / name).write_text("#!/bin/sh\necho 'no crontab for tests, and no manager' >&2\nexit 1\n")
         (folder / name).chmod(0o755)
     if os.name == "nt":
-        (folder / "schtasks.bat").write_text("@echo no Task Scheduler for tests 1>&2\n@exit /b 1\n")
+        (folder / "schtasks.bat").write_text(
+            '@if "%2" == "/fo" exit /b 0\n@echo no tasks for tests, and none may be made 1>&2\n@exit /b 1\n'
+        )
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PATH", str(folder), prepend=os.pathsep)
         yield

@@ -17,7 +17,16 @@ from ondatra_sched.schedule.install import dry_run
 from tests.files.workbooks import xlsx
 from tests.jobs.test_command_jobs import add_command
 from tests.pipeline.test_other_clients import holder
-from tests.runs.ticks import runs, statuses, tick_timing_out, timer_argv, until
+from tests.runs.ticks import (
+    open_gate,
+    runs,
+    start,
+    start_at_gate,
+    statuses,
+    tick_timing_out,
+    timer_argv,
+    until,
+)
 from tests.support import Folder
 
 pytestmark = pytest.mark.skipif(sys.platform != "win32", reason="it is for Windows; .ci/windows runs it")
@@ -73,6 +82,13 @@ def test_the_tasks_command_builds_idles_and_alerts_under_pythonw(tmp_path):
     assert "missing" in (shop.root / "alert.json").read_text("utf-8")
     ticks = [run["status"] for run in runs(shop) if run["trigger"] == "schedule"]
     assert ticks == ["failed", "ok", "ok"]
+
+
+def test_the_task_of_an_environment_that_uv_made_passes_on_the_exit_code(project, monkeypatch):
+    base = os.path.join(sys.base_prefix, "pythonw.exe")
+    monkeypatch.setattr("ondatra_sched.schedule.schtasks.driver._python_behind_uv", lambda: base)
+    project.model("broken", "SELECT missing")
+    assert (fire(project), statuses(project)) == (1, ["failed"])
 
 
 @contextmanager
@@ -170,3 +186,13 @@ def test_a_timeout_ends_a_command_job_and_its_children(project):
             return True
 
     until(is_free)
+
+
+def test_a_tick_waits_its_turn_while_a_plan_is_being_built(project):
+    project.model("a", "SELECT 1 AS n")
+    project.run()
+    planning = start_at_gate(project, "plan")
+    ticking = start(project, *timer_argv(project))
+    said = ticking.stderr.readline()
+    assert open_gate(project, planning, ticking) == [0, 0]
+    assert ("waiting" in said, "to close the warehouse" in said) == (True, False)  # that wait ends at 30 s

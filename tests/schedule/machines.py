@@ -15,7 +15,7 @@ from tests.support import PROGRAM
 
 TOOLS = Path(__file__).parent / "tools"
 _REAL_PATH = os.environ["PATH"]  # at import, before conftest.py hides the schedulers
-AWKWARD_NAME = 'my 100% $hop\'s "data" & Ünï'
+AWKWARD_NAME = "my 100% $hop's data & Ünï" if os.name == "nt" else 'my 100% $hop\'s "data" & Ünï'
 _TIMEOUT_SECONDS = 180  # cron may take a minute to load a line, and another to fire it
 
 # Half a year away, so that neither comes due in a test, whatever the date.
@@ -129,6 +129,9 @@ def write_program(folder, name, script):
 
 
 def faked(backend, folder):
+    if (sys.platform, backend) == ("win32", "schtasks"):
+        write_program(folder, "schtasks.bat", f'@"{sys.executable}" -IS "{TOOLS / "schtasks.py"}" %*\n')
+        return Machine(backend, path=str(folder))
     if sys.platform != "linux":
         pytest.skip("the stand-ins read /proc")
     name = {"launchd": "launchctl"}.get(backend, backend)

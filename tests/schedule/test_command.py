@@ -10,7 +10,8 @@ from ondatra_sched.schedule.argv import firing_argv
 from ondatra_sched.schedule.firing import parse_firing
 from ondatra_sched.schedule.traits import NAMES
 
-NO_PROGRAMS = {"PATH": "/nonexistent"}
+# Windows would find its own schtasks with no PATH, so there the one of conftest.py stays in the way.
+NO_PROGRAMS = {} if sys.platform == "win32" else {"PATH": "/nonexistent"}
 
 
 @pytest.mark.parametrize("backend", NAMES)

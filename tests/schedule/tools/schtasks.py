@@ -5,6 +5,7 @@ import re
 import shlex
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -53,11 +54,19 @@ if verb == "/delete" and "/f" in options:
 definition = ElementTree.fromstring(task.read_bytes())
 if verb != "/run" or definition.findtext("{*}Settings/{*}Enabled") == "false":
     fail("Die geplante Aufgabe ist deaktiviert.")
+command = f"{definition.findtext('.//{*}Command')} {definition.findtext('.//{*}Arguments')}"
 pid_file = Path.home() / f"{task.name}.pid"
-running = Path(f"/proc/{pid_file.read_text() if pid_file.exists() else None}/cmdline")
-if not (running.exists() and running.read_bytes()):  # IgnoreNew
-    argv = shlex.split(f"{definition.findtext('.//{*}Command')} {definition.findtext('.//{*}Arguments')}")
-    quiet = subprocess.DEVNULL
-    environment = {name: os.environ[name] for name in ("HOME", "PATH")}
-    pid_file.write_text(str(subprocess.Popen(argv, env=environment, cwd="/", stdout=quiet, stderr=quiet).pid))
+quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+# IgnoreNew: a task that is still running is not started again.
+if os.name == "nt":
+    with suppress(PermissionError):  # it holds this file as its stdin
+        pid_file.unlink(missing_ok=True)
+        with open(pid_file, "w+") as held:
+            subprocess.Popen(command, stdin=held, cwd="/", **quiet)
+else:
+    running = Path(f"/proc/{pid_file.read_text() if pid_file.exists() else None}/cmdline")
+    if not (running.exists() and running.read_bytes()):
+        environment = {name: os.environ[name] for name in ("HOME", "PATH")}
+        process = subprocess.Popen(shlex.split(command), env=environment, cwd="/", **quiet)
+        pid_file.write_text(str(process.pid))
 show("ERFOLGREICH: Es wurde versucht, die geplante Aufgabe auszuführen.\r\n")
