@@ -141,7 +141,7 @@ def _client_options(endpoint: str, environment: Environment) -> "ClientConfig":
     name = "http_proxy" if is_plain else "https_proxy"
     if proxy := get(name) or get(name.upper()):
         options |= {"proxy_url": proxy, "proxy_excludes": get("no_proxy") or get("NO_PROXY") or ""}
-    if bundle := get("AWS_CA_BUNDLE") or get("SSL_CERT_FILE"):
+    if bundle := environment.path("AWS_CA_BUNDLE") or environment.path("SSL_CERT_FILE"):
         with open(bundle, "rb") as file:
             options["root_certificate"] = file.read()
     return options

@@ -44,6 +44,11 @@ class Environment:
     def get(self, name: str) -> str | None:
         return self.shell.get(name, self.from_file.get(name))
 
+    def path(self, name: str) -> str:
+        """Return the path that a variable names, if any. It starts at the root, wherever a timer runs."""
+        value = self.get(name)
+        return os.path.join(self._layout.root, value) if value else ""
+
     def variables(self) -> dict[str, str]:
         """Return the environment for a program that the project starts."""
         return {**self.from_file, **self.shell}

@@ -258,3 +258,12 @@ def test_a_login_in_the_url_is_sent_and_a_bad_url_is_not_repeated(server, enviro
     with pytest.raises(OndatraError) as raised:
         web.ping(server.url + " x", environment, failed=False)
     assert str(raised.value) == "its URL is not valid"
+
+
+def test_a_relative_path_to_the_certificates_starts_at_the_root(project, tls_server):
+    project.write("ondatra.toml", f'[alerts]\nheartbeat = "{tls_server.url}"')
+    project.write("ours.pem", tls_server.certificate.read_bytes())
+    project.write(".env", "SSL_CERT_FILE=ours.pem")
+    project.model("a", "SELECT 1 AS v")
+    tick(project)
+    assert len(tls_server.heard) == 1

@@ -4,7 +4,6 @@ import html
 import json
 import threading
 from base64 import b64encode
-from collections.abc import Mapping
 from urllib.parse import unquote, urlsplit
 
 from ondatra_sched import __version__
@@ -25,20 +24,20 @@ def send_alert(address: str, environment: Environment, details: Details) -> None
     # Slack reads &, < and > as markup, such as <!channel>, whatever else is turned off.
     message = {"text": html.escape(text, quote=False), "mrkdwn": False, "unfurl_links": False}
     body = json.dumps({**message, **details}).encode()
-    _request(environment.expand(address, "webhook"), "", body, environment.variables())
+    _request(environment.expand(address, "webhook"), "", body, environment)
 
 
 def ping(address: str, environment: Environment, *, failed: bool) -> None:
-    _request(environment.expand(address, "heartbeat"), "/fail" * failed, None, environment.variables())
+    _request(environment.expand(address, "heartbeat"), "/fail" * failed, None, environment)
 
 
-def _request(address: str, path_suffix: str, body: bytes | None, variables: Mapping[str, str]) -> None:
+def _request(address: str, path_suffix: str, body: bytes | None, environment: Environment) -> None:
     """Send it from a thread, since a socket's timeout covers neither a name lookup nor a slow answer."""
     errors = [OndatraError(f"no answer within {TIME_LIMIT_SECONDS:g} s")]
 
     def send() -> None:
         try:
-            _send(address, path_suffix, body, variables)
+            _send(address, path_suffix, body, environment)
             errors.clear()
         except OndatraError as error:
             errors[0] = error
@@ -50,7 +49,7 @@ def _request(address: str, path_suffix: str, body: bytes | None, variables: Mapp
         raise error
 
 
-def _send(address: str, path_suffix: str, body: bytes | None, variables: Mapping[str, str]) -> None:
+def _send(address: str, path_suffix: str, body: bytes | None, environment: Environment) -> None:
     from http.client import HTTPException, InvalidURL
     from urllib.error import HTTPError
     from urllib.request import Request
@@ -70,7 +69,7 @@ def _send(address: str, path_suffix: str, body: bytes | None, variables: Mapping
         if login:
             credentials = b64encode(unquote(login).encode()).decode()
             request.add_unredirected_header("Authorization", f"Basic {credentials}")
-        with opener_for(address, variables).open(request, timeout=2 * TIME_LIMIT_SECONDS) as response:
+        with opener_for(address, environment).open(request, timeout=2 * TIME_LIMIT_SECONDS) as response:
             if body and response.url != request.full_url:  # a redirect turns a POST into a GET
                 raise OndatraError("the server redirects it; use the final URL")
     except HTTPError as error:

@@ -31,7 +31,7 @@ def look(url: str, mirror: Mirror, environment: Environment, download: bool) -> 
     held, _, etag = mirror.tag(url).partition(" ")
     try:
         request = _request(url, etag, environment)
-        opener = opener_for(url, environment.variables())
+        opener = opener_for(url, environment)
         with opener.open(request, timeout=_SILENT_SECONDS) as response, mirror.draft() as draft:
             if response.status not in (200, 203):
                 raise _failure(url, f"the server answered {response.status}, and not with the whole file")
