@@ -116,10 +116,15 @@ def _first_rows_of(session: Session, query: str) -> tuple[Sequence[str], Sequenc
 
 def _first_rows_in(path: str) -> tuple[Sequence[str], Sequence[Sequence[object]]]:
     """Read them from the file, since a second run of the query could give others. A failure gives none."""
+    from ondatra_sched.warehouse.export import as_text_cell
+
     try:
         if path.lower().endswith(".csv"):
             with open(path, encoding="utf-8", newline="") as file:
-                columns, *rows = islice(csv.reader(file), SHOWN_ROWS + 1)
+                columns, *rows = (  # without the apostrophes that are there for a spreadsheet
+                    [cell[1:] if as_text_cell(cell[1:]) == cell else cell for cell in row]
+                    for row in islice(csv.reader(file), SHOWN_ROWS + 1)
+                )
             return columns, rows
         if path.lower().endswith((".json", ".jsonl", ".ndjson")):
             with open(path, encoding="utf-8") as file:  # an object on each line, in an array too

@@ -92,6 +92,13 @@ def test_a_pivot_is_saved_with_formulas_as_text(shop):
     assert (shop.root / "a.csv").read_text() == "k,north\n'=1+1,8\n"
 
 
+def test_the_rows_that_are_shown_lack_the_apostrophe_of_the_csv(shop):
+    job = """[jobs.j]\ncron = "@daily"\nsql = "SELECT '+46 70' AS phone"\noutput = "a.csv"\n"""
+    shop.write("ondatra.toml", job)
+    assert "    +46 70\n" in shop.cli("run", "--job", "j").stdout
+    assert (shop.root / "a.csv").read_text() == "phone\n'+46 70\n"
+
+
 def test_a_later_failure_keeps_the_old_output(shop):
     old = shop.write("out/a.csv", "old")
     assert run_job(shop, "FROM sales; DELETE FROM missing", output="out/a.csv")["status"] == "failed"
