@@ -96,9 +96,9 @@ def test_only_the_installed_argv_is_a_firing():
 
 
 def test_a_firing_imports_nothing_heavy():
+    allowed = "sys, ctypes" if sys.platform == "win32" else "sys"  # for a file's time of change
     code = (
-        "import ctypes;" * (sys.platform == "win32")  # for a file's time of change
-        + "import sys; before = set(sys.modules); import ondatra_sched.schedule.firing;"
+        f"import {allowed}; before = set(sys.modules); import ondatra_sched.schedule.firing;"
         "print(*(set(sys.modules) - before))"
     )
     imported = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.split()
