@@ -234,7 +234,7 @@ def why_write(target: Target, before: State, after: State) -> Reason | None:
         return Reason(Cause.KIND_OR_KEY)
     if authored(after.recipe) != authored(before.recipe):
         return Reason(Cause.CODE if target.model.is_python else Cause.SQL)
-    return None
+    return Reason(Cause.ENGINE) if after.recipe.get("engine") != before.recipe.get("engine") else None
 
 
 def outside_targets(model: Model) -> list[Target]:

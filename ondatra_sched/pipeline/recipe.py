@@ -33,15 +33,17 @@ def recipe_of(workspace: Workspace, target: Target) -> dict[str, str]:
         "settings": target.model.digest(workspace.config.settings) if workspace.config.settings else "",
         "zone": workspace.catalog.zone,
     }
+    engine = {"engine": f"{__version__} {workspace.catalog.engine}"}
     if target.is_fed:
-        return written | session
+        # The history of a query notes how each version reads its sources, even where the rows are the same.
+        return written | session | ({} if target.model.is_python else engine)
     return {
         "kind": "view" if target.is_view else "",
         **written,
         "date": "",
         **workspace.analyser.time_of(info),
         **session,
-        "engine": f"{__version__} {workspace.catalog.engine}",
+        **engine,
         "order": "kept" if target.keeps_order else "",
         **_collations(workspace, target),
     }

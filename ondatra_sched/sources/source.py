@@ -175,8 +175,13 @@ class ScanSource(Source):
 
     @staticmethod
     def conventions(remembered: Any) -> dict[str, tuple[str, str]]:
-        """Return the type, and the decimal mark or date format, that was inferred for each column of text."""
+        """Return the inferred type of each column of text, and its decimal mark, date format or quoting."""
         return {}
+
+    @staticmethod
+    def last_written(remembered: Any) -> float:
+        """Return a time since which the data that was read had not changed, or infinity if none is known."""
+        return float("inf")
 
     def differences(self, table: str) -> Change | str | None:
         """Return how our copy differs from a source that must be copied, or why that cannot be told."""
