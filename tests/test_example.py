@@ -1,6 +1,7 @@
 """The project under examples/, on a real PostgreSQL and a real mail server."""
 
 import io
+import re
 import shutil
 
 import openpyxl
@@ -53,3 +54,16 @@ def test_the_shop(tmp_path, postgres_server, mailbox):
     (attached,) = mailbox[1].iter_attachments()
     sheet = openpyxl.load_workbook(io.BytesIO(attached.get_content())).active
     assert sheet.max_row == 1 + len(shop.rows("mart.against_budget"))
+
+
+def test_the_readmes_opening(project, postgres_server):
+    name = postgres_server.new_database()
+    rows = "SELECT timestamp '2027-01-01 10:00' AS ordered_at, 5 AS amount FROM generate_series(1, 2)"
+    postgres_server.execute(f"CREATE TABLE orders AS {rows}", database=name)
+    settings, model = re.findall(
+        r"```(?:toml|sql)\n(.*?)```", (REPOSITORY / "README.md").read_text(), re.DOTALL
+    )
+    project.write("ondatra.toml", re.sub(r'(?<=url = ")[^"]*', postgres_server.url(name, READER), settings))
+    project.model("mart.daily", model)
+    project.run()
+    assert project.query("SELECT day::VARCHAR, revenue FROM mart.daily") == [("2027-01-01", 10)]

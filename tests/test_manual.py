@@ -62,7 +62,8 @@ def test_the_examples_run(project, page):
     if page.name == "README.md":
         for path in (*(REPOSITORY / "models").rglob("*.sql"), *(REPOSITORY / "data").iterdir()):
             project.write(path.relative_to(REPOSITORY), path.read_bytes())
-    for language, text in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE):
+    shown = page.read_text().rpartition("## Try it")[2]  # test_example.py gives the README's opening a server
+    for language, text in re.findall(r"^```(\w*)\n(.*?)^```", shown, re.DOTALL | re.MULTILINE):
         assert follow(project, language, text) or language != "sql", f"an example that is not run: {text}"
 
 

@@ -46,7 +46,8 @@ def preview(visit: Visit, request: Request) -> list[Preview]:
         layout.make_state_dir()
         os.makedirs(aside.state_dir, 0o700, exist_ok=True)
         with reading_turn(layout, note) as turn, open_workspace(visit, Access.ASIDE) as workspace:
-            turn.release()  # a tick can leave a reader behind
+            if os.name == "posix":  # where a tick can leave a reader behind; on Windows it must wait
+                turn.release()
             return _build(workspace, request, edited)
 
 
