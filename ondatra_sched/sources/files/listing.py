@@ -33,12 +33,14 @@ def _glob(pattern: str, function: str, watch: Watch) -> Listing:
 
     *steps, last = steps_of(pattern)
     folders = [""]
+    # DuckDB writes slashes on Windows too, unless an absolute path begins with a backslash.
+    slash = os.sep if pattern.startswith(os.sep) or pattern[1:3] == f":{os.sep}" else "/"
     for step in steps:
         if step == ANY_DEPTH:
-            folders = [inner for folder in folders for inner in _tree(folder, watch)]
+            folders = [inner for folder in folders for inner in _tree(folder, slash, watch)]
         else:
             folders = [
-                path + os.sep for path in entries(folders, step) if not is_glob(step) or os.path.isdir(path)
+                path + slash for path in entries(folders, step) if not is_glob(step) or os.path.isdir(path)
             ]
     paths = entries(sorted(folders, key=lambda folder: folder[:-1]), last)
     return _stamped(
@@ -46,12 +48,12 @@ def _glob(pattern: str, function: str, watch: Watch) -> Listing:
     )
 
 
-def _tree(folder: str, watch: Watch) -> Iterator[str]:
+def _tree(folder: str, slash: str, watch: Watch) -> Iterator[str]:
     """Yield a folder and all the folders below it. Links are not followed."""
     yield folder
     for name in watch.listing(folder) or []:
         if os.path.isdir(folder + name) and not os.path.islink(folder + name):
-            yield from _tree(folder + name + os.sep, watch)
+            yield from _tree(folder + name + slash, slash, watch)
 
 
 def _stamped(paths: list[str], watch: Watch) -> Listing:
