@@ -27,6 +27,7 @@ from ondatra_sched.sources.source import (
     Source,
     with_slack,
 )
+from ondatra_sched.warehouse.opening import ENGINE_SCHEMA
 
 
 class Script(NamedTuple):
@@ -122,7 +123,9 @@ class PythonSource(Source):
                     source.confirm()
                 files[pattern] = source.remembered()
         read = memory.get("tables", {})
-        reasons += [f"{key} changed" for key, version in script.versions.items() if read.get(key) != version]
+        changed = [key for key, version in script.versions.items() if read.get(key) != version]
+        reasons += [f"{key} changed" for key in changed if not key.startswith(f"{ENGINE_SCHEMA}.")]
+        reasons += ["its source changed"] if changed else []
         return next(iter(reasons), ""), files
 
     def _files(self, pattern: str, remembered: Any) -> Source:
