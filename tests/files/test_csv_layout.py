@@ -197,6 +197,14 @@ def test_a_phrase_right_above_columns_of_text_is_asked_about(source):
     assert len(source.read(content, ", skip = 1")) == 1
 
 
+@pytest.mark.parametrize("top", ["name,,\nann,paid,cash", "full name,,\nann,due,cash"])
+def test_one_word_above_numbers_does_not_make_a_name_a_title(source, top):
+    content = f"{top}\nbob,due,5\n"
+    assert all(part in source.refusal(content) for part in ("a.csv, line 2", "skip = 1", "skip = 0"))
+    assert len(source.read(content, ", skip = 0")) == 2
+    assert source.read(content, ", skip = 1") == [("bob", "due", 5)]
+
+
 def test_a_number_above_text_is_a_name(source):
     assert source.read("state,2020\nOhio,R+7\n") == [("Ohio", "R+7")]
     assert list(source.columns) == ["state", "2020"]
@@ -285,3 +293,8 @@ def test_a_stray_quote_in_new_lines_of_a_tsv_file_is_text(source, project):
 def test_names_that_differ_only_in_case_stay_apart(source):
     source.load({"d/1.csv": "e,E\n1,2\n", "d/2.csv": "E,e\n20,10\n"}, "FROM 'd/*.csv'")
     assert source.rows == [(1, 2), (10, 20)]
+
+
+def test_a_name_that_was_numbered_for_its_case_keeps_its_column_when_it_comes_alone(source):
+    source.load({"d/1.csv": "k,e,E\na,1,2\n", "d/2.csv": "k,E\nb,4\n"}, "FROM 'd/*.csv'")
+    assert source.rows == [("a", 1, 2), ("b", None, 4)]

@@ -12,10 +12,14 @@ MOST_COLUMNS = 5000
 def unique_names(names: list[str], known: Collection[str] = ()) -> list[str]:
     """Number each name that is taken in any letter case, as DuckDB does. Those `known` keep their numbers."""
     numbers = {found[1]: int(found[2]) for name in known if (found := re.fullmatch(r"(.*)_(\d+)", name))}
-    cased = Counter(name.lower() for name in set(names))
-    ranks = [numbers.get(name, 0) if cased[name.lower()] > 1 and name not in known else 0 for name in names]
-    unique, taken, repeats = list(names), set(), Counter[str]()
-    for at in sorted(range(len(names)), key=ranks.__getitem__):
+    spellings = {name.lower(): name for name in known}
+    numbered = {
+        name: f"{name}_{number}"
+        for name, number in numbers.items()
+        if spellings.get(name.lower(), name) != name and f"{name}_{number}" not in names
+    }
+    unique, taken, repeats = [numbered.get(name, name) for name in names], set(), Counter[str]()
+    for at in range(len(names)):
         while unique[at].lower() in taken:
             repeats[names[at].lower()] += 1
             unique[at] = f"{names[at]}_{repeats[names[at].lower()]}"

@@ -116,10 +116,14 @@ def _table(lines: list[str], dialect: Dialect, options: Options) -> Table | None
     if not (titles and is_table and _is_header(titled) is not False) or options.flag("header") is False:
         return table
     are_phrases = not any(re.fullmatch(r"#?\w*", row.cells[0]) for row in titles if row.filled)
-    is_apart, is_proved = not titles[-1].filled, bool(words_over(titled.top, titled.below))
+    words = words_over(titled.top, titled.below)
+    is_apart, is_proved = not titles[-1].filled, bool(words)
     is_claimed = is_padded and not are_phrases and options.flag("header")  # as the header, by the user
     if (is_apart and is_proved) or ((is_apart or is_proved) and not is_claimed):
-        return titled
+        # A word above numbers proves little if it is the only one, or if its row has values of those below.
+        is_like_rows = any(cell in cells_of(at, titled.below) for at, cell in enumerate(titled.top.cells))
+        is_weak = (len(words) == 1 and not are_phrases) or (is_like_rows and "header" not in options)
+        return titled._replace(may_be_title=is_padded and not is_apart and is_weak)
     # Above columns of text, with no gap between, the first row may as well be the header itself.
     if is_padded:
         return titled._replace(may_be_title=True) if are_phrases and "header" not in options else table
