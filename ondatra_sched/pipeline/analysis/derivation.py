@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ondatra_sched.sql.trees import Tree, column_ref, nodes
 
 ANY = "*"  # stands for a column whose name is not known here
+_BY_PLACE = {"class": "POSITIONAL_REFERENCE"}
 
 
 class Item(NamedTuple):
@@ -22,7 +23,23 @@ class Item(NamedTuple):
 
 
 def items_of(trees: Iterable[Tree]) -> list[Item]:
-    return [_item(name, value) for node in nodes(list(trees)) for name, value in _named(node)]
+    every = list(nodes(list(trees)))
+    relations = {
+        (node.get("alias") or node.get("table_name", "")).lower() for node in every if "sample" in node
+    }
+    bare = {node["column_names"][0].lower() for node in every if len(node.get("column_names", ())) == 1}
+    items = [_item(name, value) for node in every for name, value in _named(node)]
+    return items + [by_place(name) for name in relations & bare]  # a table's name stands for its whole row
+
+
+def by_place(name: str) -> Item:
+    """Return the item of a name that any column may be given."""
+    return _item(name, _BY_PLACE)
+
+
+def macro_item(name: str, tree: Tree) -> Item:
+    """Return the item that each call of a scalar macro reads."""
+    return _item(f"{name}()", tree)
 
 
 def derived(items: list[Item], names: Collection[str], seeds: Iterable[Item]) -> set[str]:
@@ -56,9 +73,25 @@ def _named(node: Tree) -> Iterator[tuple[str, Tree]]:
         yield from ((entry["value"], column_ref(entry["key"]["column"])) for entry in node["rename_list"])
     # These name columns by their places.
     for name in (*node.get("column_name_alias", ()), *node.get("aliases", ())):
-        yield name, {"class": "POSITIONAL_REFERENCE"}
+        yield name, _BY_PLACE
     if node.get("type") == "PIVOT":
-        yield "", node
+        yield from ((name, node) for name in ("", *node["unpivot_names"]))
+    if node.get("type") == "TABLE_FUNCTION":  # as unnest(tags), whose column has the function's name
+        yield node["function"]["function_name"], node["function"]
+    if node.get("type") == "SET_OPERATION_NODE" and node["setop_type"] != "UNION_BY_NAME":
+        first, *others = _branches(node)
+        for place, value in enumerate(first):
+            for other in others if value["class"] != "STAR" else ():
+                has_star = any(one["class"] == "STAR" for one in (*first, *other))
+                name = _item(value["alias"], value).name
+                yield name, _BY_PLACE if has_star or len(other) != len(first) else other[place]
+
+
+def _branches(node: Tree) -> list[list[Tree]]:
+    """Return the select lists of a set operation, of which the first names the columns of all."""
+    if node["type"] != "SET_OPERATION_NODE":
+        return [node.get("select_list", [])]
+    return [branch for child in node["children"] for branch in _branches(child)]
 
 
 def _item(name: str, value: Tree) -> Item:
@@ -69,5 +102,6 @@ def _item(name: str, value: Tree) -> Item:
         reads |= {part.lower() for part in node.get("column_names", ())}
         reads |= {ANY} if node.get("class") in ("STAR", "POSITIONAL_REFERENCE") else set()
         functions |= {node["function_name"].lower()} if "function_name" in node else set()
+    reads |= {f"{function}()" for function in functions}
     name = name.lower() or (passes if inner is value else "") or ANY
     return Item(name, reads, functions, passes, inner is not value)

@@ -16,6 +16,7 @@ class Reread(NamedTuple):
     was: str
     now: str
     is_flipped: bool  # its decimal mark changed, or its order of day and month
+    is_requoted: bool = False  # its quotes or backslashes have come to be text, or have ceased to
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Lineage:
     cause: str = ""  # which were read otherwise, for messages
     rounded: Collection[str] = ()  # floats that may come out otherwise from the same data, as a sum does
     tolerance: float = 0  # by how much, relatively
+    is_upgraded: bool = False  # another version of the engine is what made any row differ
 
 
 @dataclass

@@ -16,6 +16,8 @@ from ondatra_sched.sql.quoting import identifier
 from ondatra_sched.warehouse.fingerprint import row_hash
 from ondatra_sched.warehouse.session import Column
 
+_TWICE = "If they are the same rows, the table would hold them twice."
+
 
 def recognise(kind: HistoryKind, aligned: AlignedBatch, columns: Sequence[Column]) -> bool:
     """Respell the held rows in `columns`, those that they share with the batch. Tell whether any changed."""
@@ -34,9 +36,9 @@ def recognise(kind: HistoryKind, aligned: AlignedBatch, columns: Sequence[Column
         if count := pairing.match(*(_hash(columns, loose, side) for side in (found.held, found.new))):
             pairing.rewrite({name: f"b.{identifier(name)}" for name, _ in loose})
             changed += count
-    at_stake = found.doubtful if kind.keeps_versions or not key else set(found.doubtful) & set(key)
-    if at_stake and not batch.edited:
+    if not batch.edited:
         _refuse_doubt(kind, aligned, columns, found.doubtful)
+        _refuse_other_rows(kind, aligned, columns)
     return bool(changed)
 
 
@@ -89,17 +91,52 @@ def _refuse_doubt(
     kind: HistoryKind, aligned: AlignedBatch, columns: Sequence[Column], doubtful: Sequence[Column]
 ) -> None:
     """Refuse a row that differs from a held one only where a change of reading may be the cause."""
-    batch, pairing = aligned.batch, Pairing(aligned, kind.is_current)
-    recognised = pairing.match(row_hash(columns if kind.keeps_versions else aligned.key or columns))
-    if recognised >= batch.memory.get("rows", aligned.held_rows):
-        return
-    if count := pairing.match(_hash(without(columns, doubtful), (), {})):
+    batch = aligned.batch
+    is_at_stake = set(doubtful) & set(_compared(kind, aligned, columns))
+    if is_at_stake and (count := _replaced_rows(kind, aligned, columns, without(columns, doubtful))):
         cause = batch.lineage.cause or "its type changed"
-        accept = "edit the query, as by adding WHERE true" if aligned.key else "run it once with WHERE false"
         raise OndatraError(
             f"{batch.name}: {counted(count, 'row')} it holds now differ{'s' * (count == 1)} only in "
-            f"{', '.join(name for name, _ in doubtful)}, and {cause}. "
-            "If they are the same rows, the table would hold them twice.",
-            "Mend the source, or give its reader the `types`, `nullstr` or `decimal_separator` that read it "
-            f"as before. If the rows really changed, {accept}. Nothing was written.",
+            f"{', '.join(name for name, _ in doubtful)}, and {cause}. {_TWICE}",
+            "Mend the source, or give its reader the `types`, `nullstr`, `decimal_separator` or `quote` that "
+            f"read it as before. If the rows really changed, {_way_on(aligned)}. Nothing was written.",
         )
+
+
+def _refuse_other_rows(kind: HistoryKind, aligned: AlignedBatch, columns: Sequence[Column]) -> None:
+    """Refuse to swap rows for others where a reader may have split a file otherwise."""
+    batch = aligned.batch
+    if batch.lineage.is_upgraded:
+        cause = "this version of ondatrasql or DuckDB reads its source otherwise than the last one did"
+    elif not columns:
+        cause = "its source has none of the columns that it had"
+    else:
+        return
+    if count := _replaced_rows(kind, aligned, without(columns, aligned.rounded), ()):
+        raise OndatraError(
+            f"{batch.name}: {cause}, and gives other rows in place of {counted(count, 'row')} it holds. "
+            f"{_TWICE}",
+            "Mend the source, or give its reader the options that read it as before. To add the rows as they "
+            f"are now read, {_way_on(aligned)}; then delete the held ones that they replace. If the source "
+            f"still has all that you need, `ondatrasql run --reset {batch.name}` starts afresh. "
+            "Nothing was written.",
+        )
+
+
+def _compared(kind: HistoryKind, aligned: AlignedBatch, columns: Sequence[Column]) -> Sequence[Column]:
+    """Return the columns in which a difference adds a row."""
+    return columns if kind.keeps_versions or not aligned.key else aligned.key
+
+
+def _replaced_rows(
+    kind: HistoryKind, aligned: AlignedBatch, columns: Sequence[Column], shared: Sequence[Column]
+) -> int:
+    """Count the rows that the source gave last time and has swapped for others with the same `shared`."""
+    pairing, compared = Pairing(aligned, kind.is_current), _compared(kind, aligned, columns)
+    recognised = pairing.match(row_hash(compared)) if compared else 0
+    lost = int(aligned.batch.memory.get("rows", aligned.held_rows)) - recognised
+    return min(lost, pairing.match(_hash(shared, (), {}))) if lost > 0 else 0
+
+
+def _way_on(aligned: AlignedBatch) -> str:
+    return "edit the query, as by adding WHERE true" if aligned.key else "run it once with WHERE false"

@@ -42,6 +42,8 @@ def find_respellings(aligned: AlignedBatch, columns: Sequence[Column]) -> Respel
         if reread and was == now and column.type in TEXT_TYPES:
             was, now = reread.was, reread.now  # the query casts it to text
         text = _as_text(column, may_be_json="JSON" in (was, now, *known.get(name, ())))
+        is_requoted = bool(reread and reread.is_requoted)
+        text = f"translate({text}, '\"\\', '')" if is_requoted else text
         kind = _compared_as(was, now, column.type)
         if kind and not (kind in TEXT_TYPES and name in known):
             kind = wider_type(kind, *known.get(name, ())[:1]) or kind
@@ -51,7 +53,7 @@ def find_respellings(aligned: AlignedBatch, columns: Sequence[Column]) -> Respel
             ]
         if reread and reread.is_flipped:
             found.held[column] = found.new[column] = notations.under_either_convention(text, reread.now)
-        elif name in known or (is_foreign and column.type in TEXT_TYPES):
+        elif name in known or ((is_foreign or is_requoted) and column.type in TEXT_TYPES):
             as_kind, notation = known.get(name, ("VARCHAR", PLAIN))
             of_held, of_new = (PLAIN, notation) if now in TEXT_TYPES else (notation, PLAIN)
             found.held[column] = notations.identity(text, as_kind, of_held)

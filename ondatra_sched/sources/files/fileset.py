@@ -210,7 +210,7 @@ class FileSet:
     def remembered(self) -> dict[str, Any]:
         self._finish_summing()
         memory: dict[str, Any] = {"recipe": _RECIPE, **pack(self._files)}
-        columns = self._hints.earlier
+        columns, fields = self._hints.earlier, self._memory.get("fields", [])
         if reader := self._reader:
             schema = reader.schema()
             memory["schema"] = digest(schema)
@@ -218,12 +218,15 @@ class FileSet:
                 columns = [
                     one for one in reader.columns() if one.name != "filename" or not reader.adds_filename
                 ]
+                fields = [list(field) for field in reader.fields()]
         elif not self.reason and "schema" in self._memory:
             memory["schema"] = self._memory["schema"]
         memory["adds_filename"] = (
             self.adds_filename if self._reader else self._memory.get("adds_filename", False)
         )
         memory["columns"] = [list(column) for column in columns]
+        if fields:
+            memory["fields"] = fields
         if self.provenance:
             memory["provenance"] = [[list(run) for run in self.provenance.runs], self.provenance.digests]
         return memory

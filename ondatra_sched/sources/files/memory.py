@@ -19,8 +19,15 @@ def has_added_filename(remembered: Any) -> bool:
 
 def conventions(remembered: Any) -> dict[str, tuple[str, str]]:
     """Return the type of each column that has values, and the decimal mark or date format that it needs."""
-    columns = hints_from(remembered).earlier
+    fields = remembered.get("fields", ()) if isinstance(remembered, dict) else ()
+    columns = [*hints_from(remembered).earlier, *fields]
     return {name: (kind, convention) for name, kind, convention in columns if convention is not None}
+
+
+def last_written(remembered: Any) -> float:
+    """Return when the newest file was written or moved, or infinity if that is not known."""
+    stamps = [file[1] for file in remembered.get("files", ())] if isinstance(remembered, dict) else []
+    return max(max(taken[1:3]) for taken in stamps) / 1e9 if stamps and all(stamps) else float("inf")
 
 
 def hints_from(remembered: Any) -> Hints:

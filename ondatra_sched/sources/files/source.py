@@ -8,7 +8,7 @@ from typing import Any
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.sources.files.fileset import FileSet
 from ondatra_sched.sources.files.listing import Listing, list_files, matches
-from ondatra_sched.sources.files.memory import conventions, is_unchanged
+from ondatra_sched.sources.files.memory import conventions, is_unchanged, last_written
 from ondatra_sched.sources.files.patterns import is_glob
 from ondatra_sched.sources.scan import ROW_READERS, Scan
 from ondatra_sched.sources.source import Context, Need, Result, RowWiseQuery, ScanSource
@@ -22,6 +22,7 @@ class FileSource(ScanSource):
 
     names: Mapping[str, str] | None = None  # the URL of each file, where they are mirrors
     conventions = staticmethod(conventions)
+    last_written = staticmethod(last_written)
 
     def __init__(self, scan: Scan, context: Context, need: Need) -> None:
         super().__init__(scan, context, need)

@@ -19,7 +19,7 @@ FILE_INDEX = "_ondatra_file"
 class FileColumn(NamedTuple):
     name: str
     type: str
-    convention: str | None = None  # the decimal mark or date format of its text; None if it is read from none
+    convention: str | None = None  # its text's decimal mark, date format or quoting; None if it has no text
 
 
 class Hints(NamedTuple):
@@ -70,6 +70,10 @@ class Reader:
 
     def columns(self) -> list[FileColumn]:
         return [FileColumn(*column) for column in self.session.columns(f"FROM {self.rows(self.whole[:1])}")]
+
+    def fields(self) -> list[FileColumn]:
+        """Return the fields inside columns whose types were inferred from text, named as in `o.tags[]`."""
+        return []
 
     def stand_in(self, changed: list[Piece]) -> list[FileColumn]:
         """Return the columns to use if the files have no rows from which to tell their types."""

@@ -96,6 +96,11 @@ class TextReader(Reader):
             for one in super().columns()
         ]
 
+    def fields(self) -> list[FileColumn]:
+        outputs = self.outputs()
+        inner = {leaf.name: self.chosen(key) for key, leaf in self.leaves.items() if leaf.name not in outputs}
+        return [FileColumn(name, one.type, one.convention) for name, one in inner.items() if one is not EMPTY]
+
     def stand_in(self, changed: list[Piece]) -> list[FileColumn]:
         if not self.hints.earlier or any(self.inference.rank(key) for key in self.leaves):
             return []

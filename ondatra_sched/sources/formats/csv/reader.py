@@ -17,7 +17,7 @@ from ondatra_sched.sources.formats.csv.records import LONGEST_LINE, repaired
 from ondatra_sched.sources.formats.inference import Candidates
 from ondatra_sched.sources.formats.names import refuse_width, unique_names
 from ondatra_sched.sources.formats.options import HIVE, Options
-from ondatra_sched.sources.formats.reader import FILE_INDEX, call, index_of, struct
+from ondatra_sched.sources.formats.reader import FILE_INDEX, FileColumn, call, index_of, struct
 from ondatra_sched.sources.formats.text_file import TextFile
 from ondatra_sched.sources.formats.text_reader import Leaf, TextReader
 from ondatra_sched.sources.formats.times import other_times, own_times
@@ -83,6 +83,15 @@ class CsvReader(TextReader):
         self.notes[key] = f"column {self.leaves[key].name} is text: for 1,5 as 1.5, give decimal_separator"
         return TEXT
 
+    def schema(self) -> object:
+        return [super().schema(), self._quoting()]
+
+    def columns(self) -> list[FileColumn]:
+        return [
+            one._replace(convention=self._quoting()) if (one.type, one.convention) == ("VARCHAR", "") else one
+            for one in super().columns()
+        ]
+
     def expects_decimal_comma(self) -> bool:
         return self._is_parted_by(";")
 
@@ -118,6 +127,11 @@ class CsvReader(TextReader):
         if piece.file.is_growing and "unterminated" in fault.cause:
             raise still_writing(piece.file.path)  # its last line end is inside a quoted value
         raise explain(fault, self.text(piece.file), piece.start, [leaf.name for leaf in self.leaves.values()])
+
+    def _quoting(self) -> str:
+        """Name any unusual quoting that was guessed. One new line can change it, and so all the text."""
+        odd = {one.escape or "none" for one in self._names if one.escape != one.quote or not one.quote}
+        return f"escape {' '.join(sorted(odd))}" if odd and "quote" not in self.options else ""
 
     def _is_parted_by(self, delim: str) -> bool:
         return any(layout.delim == delim for layout in self._names)
