@@ -32,7 +32,10 @@ def test_rows_that_are_now_read_otherwise_are_refused(program, project):
 
     # The upgrade changed no row of this one, and still it has learnt how its file is read.
     project.append("plain.csv", "2,n/a\n")
-    assert "column v is read otherwise" in project.run()["append.plain"].reason
+    project.append("long.csv", "3,1.5\n")
+    results = project.run()
+    assert "column v is read otherwise" in results["append.plain"].reason
+    assert "hold them twice" in results["append.long"].reason  # a delivery does not lift a refusal
 
     for kind, condition in (("append", "false"), ("append", "true"), ("scd2", "true")):
         query = f"SELECT id, '#' || v AS x FROM 'space.csv' WHERE {condition}"

@@ -57,6 +57,7 @@ class FileSet:
         hints = hints_from(need.earlier)._replace(query=need.query, names=names or {})
         self._hints = hints._replace(may_be_empty=need.only_adds and bool(hints.earlier))
         self._memory = remembered if remembered and remembered.get("recipe") == _RECIPE else {}
+        self._first_read = (need.earlier or {}).get("first_read", [""])
         self._before = unpack(self._memory) if self._memory else []
         if scan.function == "glob":
             listing = [(path, _ONLY_LISTED) for path, _ in listing]
@@ -225,6 +226,10 @@ class FileSet:
             self.adds_filename if self._reader else self._memory.get("adds_filename", False)
         )
         memory["columns"] = [list(column) for column in columns]
+        # Later deliveries leave this alone, so that they do not lift a history's refusal of a new reading.
+        engine = digest(_RECIPE, self._session.value("SELECT version()"))
+        newest = max((max(file.seen[1:3]) for file in self._files), default=0) / 1e9
+        memory["first_read"] = self._first_read if self._first_read[0] == engine else [engine, newest]
         if fields:
             memory["fields"] = fields
         if self.provenance:

@@ -25,9 +25,9 @@ def conventions(remembered: Any) -> dict[str, tuple[str, str]]:
 
 
 def last_written(remembered: Any) -> float:
-    """Return when the newest file was written or moved, or infinity if that is not known."""
-    stamps = [file[1] for file in remembered.get("files", ())] if isinstance(remembered, dict) else []
-    return max(max(taken[1:3]) for taken in stamps) / 1e9 if stamps and all(stamps) else float("inf")
+    """Return when the newest of the files that this engine first read was written or moved."""
+    first = remembered.get("first_read") if isinstance(remembered, dict) else None
+    return float(first[1]) if first else float("inf")
 
 
 def hints_from(remembered: Any) -> Hints:
