@@ -180,7 +180,7 @@ class ScanSource(Source):
 
     @staticmethod
     def last_written(remembered: Any) -> float:
-        """Return a time since which the data that was read had not changed, or infinity if none is known."""
+        """Return when the data had last changed as this engine first read it, or infinity if unknown."""
         return float("inf")
 
     def differences(self, table: str) -> Change | str | None:
