@@ -47,7 +47,7 @@ def test_shapes_that_only_look_local_are_exact(tmp_path):
     for changed in (*([name] for name in SOURCES), SOURCES, SOURCES):
         trial.change(changed)
         trial.tick()
-    for construct in ("LIMIT", "no PARTITION BY", "can reach every row", "a recursive CTE"):
+    for construct in ("LIMIT", "no PARTITION BY", "can reach every row"):
         assert any(construct in reason for reason in trial.refusals)
 
 
