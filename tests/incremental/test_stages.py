@@ -5,6 +5,7 @@ import pytest
 
 from ondatra_sched.pipeline.incremental import costs
 from ondatra_sched.pipeline.overview import overview
+from ondatra_sched.pipeline.request import Request
 from ondatra_sched.runs.report import Observer
 
 ORDERS = "SELECT i seen, i % 3000 id, i % 7 shop, i % 11 amount, 'n' || i note FROM range({}, {}) t(i)"
@@ -189,7 +190,9 @@ def test_the_graph_knows_of_windows_with_no_key_in_common(shop):
     shop.model("staged", BY_SHOP)
     shop.model("m", "SELECT count(*) OVER (PARTITION BY id), count(*) OVER (PARTITION BY shop) FROM orders")
     shop.run()
-    reasons = {one.name: one.not_incremental for one in overview(shop.layout, shop.database, Observer())}
+    reasons = {
+        one.name: one.not_incremental for one in overview(shop.layout, shop.database, Observer(), Request())
+    }
     assert (reasons["main.staged"], reasons["main.m"]) == ("", "its windows have no PARTITION BY in common")
 
 
