@@ -190,7 +190,7 @@ def test_a_timeout_ends_a_command_job_and_its_children(project):
 
 def test_a_tick_waits_its_turn_while_a_plan_is_being_built(project):
     project.model("a", "SELECT 1 AS n")
-    project.run()
+    project.cli("run")
     planning = start_at_gate(project, "plan")
     ticking = start(project, *timer_argv(project))
     said = ticking.stderr.readline()
