@@ -35,7 +35,7 @@ def test_a_file_saved_again_unchanged_runs_nothing_and_is_still_traced(glob, pro
 def test_a_file_that_joins_leaves_or_is_renamed_is_seen(glob, project):
     project.write("d/0.csv", "id,v\n20,y\n")
     result = glob.run()
-    assert (result.action, result.inserted, result.reason) == ("incremental", 1, f"d{os.sep}0.csv is new")
+    assert (result.action, result.inserted, result.reason) == ("incremental", 1, "d/0.csv is new")
     os.rename(project.root / "d/1.csv", project.root / "d/3.csv")
     assert glob.change() == (0, 0)
     (project.root / "d/3.csv").unlink()
