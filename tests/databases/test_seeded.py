@@ -176,6 +176,8 @@ def test_every_tick_equals_the_source(project, request, place):
         for number in range(TICKS):
             if number == TICKS // 2:  # with a view among them, no tick would trust the position
                 (project.root / "models/raw/large.sql").unlink()
+                for writer in writers:
+                    writer.end()
                 app.execute("DROP VIEW large")
                 del queries["raw.large"]
             for _ in range(rng.choice([0, 0, 1, 3, 8])):

@@ -12,7 +12,6 @@ from ondatra_sched.runs.stopping import Stopper
 from ondatra_sched.schedule import memory
 from tests.runs.ticks import (
     ENDLESS,
-    STUBBORN_ONCE,
     open_gate,
     runs,
     start,
@@ -78,7 +77,8 @@ def test_a_timeout_ends_a_source_that_swallows_interrupts(project):
 @posix_only
 @pytest.mark.parametrize(("retries", "second"), [(1, ("schedule", 2)), (0, ("queued", 1))])
 def test_a_retry_or_a_queued_run_follows_one_that_was_ended_by_force(project, retries, second):
-    project.write("models/a.py", STUBBORN_ONCE)
+    project.model("a", "SELECT 1 AS n")
+    project.write("stick", "")
     project.write("ondatra.toml", f'timeout = "0.1s"\nretries = {retries}')
     service = tick_timing_out(project, backend="systemd")
     until((project.root / "entered").exists)

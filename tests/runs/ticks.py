@@ -13,17 +13,6 @@ from ondatra_sched.schedule import memory
 from ondatra_sched.schedule.argv import firing_argv
 from tests.support import PROGRAM
 
-# Ignores every request to stop, on its first run.
-STUBBORN_ONCE = """
-import os, time
-
-def fetch(state):
-    if not os.path.exists("entered"):
-        while True:
-            try: open("entered", "w").close(); time.sleep(9)
-            except BaseException: pass
-    yield {"n": 1}
-"""
 ENDLESS = "SELECT sum(hash(range)) AS n FROM range(10_000_000_000_000)"
 
 # Tells that it has begun, then waits for the test to let it go on.
@@ -37,9 +26,10 @@ def fetch(state):
     yield {"n": 1}
 """
 
-# The program, with a timeout that counts from when the file `overdue` appears.
+# The program, with a timeout that counts from when the file `overdue` appears. If there is a file `stick`,
+# its first model ignores every request to stop, as a driver that is stuck in C would.
 _LATE_CLOCK = """
-import os, sys
+import os, sys, time
 from ondatra_sched.__main__ import main
 from ondatra_sched.runs import stopping
 
@@ -49,6 +39,15 @@ def watch(stopper, watch=stopping.Stopper._watch):
             os.unlink("overdue")
             return watch(stopper)
 
+def stick(*_):
+    while True:
+        try: open("entered", "w").close(); time.sleep(9)
+        except BaseException: pass
+
+if os.path.exists("stick"):
+    os.unlink("stick")
+    from ondatra_sched.pipeline.update import Updater
+    Updater.update = stick
 stopping.Stopper._watch = watch
 sys.exit(main())
 """

@@ -10,7 +10,7 @@ from ondatra_sched.schedule import memory
 from ondatra_sched.schedule.firing import parse_firing
 from ondatra_sched.schedule.install import install
 from ondatra_sched.schedule.installed import Installed
-from tests.runs.ticks import STUBBORN_ONCE, open_gate, start, timer_argv
+from tests.runs.ticks import open_gate, start, tick_timing_out, timer_argv
 from tests.schedule.machines import FAR, GATED_SOURCE, ended_runs, wait_until
 from tests.support import Folder
 
@@ -78,12 +78,13 @@ def test_a_follow_up_folds_into_a_process_that_waits(shop):
 @pytest.mark.parametrize(("retries", "second"), [(1, ("schedule", 2)), (0, ("queued", 1))])
 @pytest.mark.usefixtures("schtasks")
 def test_on_windows_a_new_process_takes_over_from_one_ended_by_force(shop, retries, second):
-    shop.write("models/stubborn.py", STUBBORN_ONCE)
-    shop.write("ondatra.toml", f'timeout = "10s"\nretries = {retries}')
-    with start(shop, *timer_argv(shop, backend="schtasks")) as first:
+    shop.write("stick", "")
+    shop.write("ondatra.toml", f'timeout = "0.1s"\nretries = {retries}')
+    with tick_timing_out(shop, backend="schtasks") as first:
         wait_until((shop.root / "entered").exists)
         shop.write("ondatra.toml", f"retries = {retries}")  # the second has all the time it needs
         ask_for_a_run(shop)
+        shop.write("overdue", "")
         first.communicate()
     timed_out, after = ended_runs(shop, 2)
     assert (first.returncode, timed_out.status, after.status) == (1, "timeout", "ok")
