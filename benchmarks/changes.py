@@ -79,7 +79,7 @@ def _workload(bench: Bench, workload: Workload) -> Iterator[Figure]:
 
     ours, bare = side_by_side(3, lambda: add_and_run(project), project.bare)
     project.check_against()
-    yield faster(f"{name}: {CHANGED_ROWS} new rows", ours, bare, BARE, 10)
+    yield faster(f"{name}: {CHANGED_ROWS} new rows", ours, bare, BARE, 20 if name == CHAIN.name else 10)
     if project.is_csv:
         return
 

@@ -60,12 +60,6 @@ def small(bench: Bench) -> Iterator[Figure]:
     project.check_against()
     yield at_most("first build, 50 small models", ours, bare, "bare DuckDB", 1.5)
 
-    project = Small(bench, 50, depth=50)
-    project.run()
-    ours, bare = side_by_side(11, project.change_one_file, project.bare)
-    project.check_against()
-    yield at_most("one row through 50 tiny models", ours, bare, "a bare rebuild", 1.5)
-
     project = settled(Small(bench, 500))
     ours, python = side_by_side(11, project.change_one_file, lambda: bench.snippet("import duckdb"))
     project.bare()

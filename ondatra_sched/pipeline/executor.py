@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
+from operator import attrgetter
 
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.pipeline.analysis.binding import confirm
@@ -197,8 +198,8 @@ class Executor:
 
     def _date(self, state: State) -> None:
         before = self._plan.before
-        has_changed = state.content != before.content if self._target.is_view else state.held != before.held
-        if has_changed or not state.changed_at:
+        rows = attrgetter("content") if self._target.is_view else attrgetter("columns", "rows", "digest")
+        if rows(state) != rows(before) or not state.changed_at:
             state.changed_at = self._workspace.started
 
     def _remembered(self) -> dict[str, object]:

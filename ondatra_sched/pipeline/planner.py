@@ -241,7 +241,8 @@ def outside_targets(model: Model) -> list[Target]:
     """Return the model's targets whose sources may have to be fetched."""
     if model.is_python:
         return [fed_target(model)]
-    return [copy_target(scan, model) for scan in query_target(model).scans if class_of(scan).is_outside]
+    scans = dict.fromkeys(read.scan for read in model.info.reads)
+    return [copy_target(scan, model) for scan in scans if class_of(scan).is_outside]
 
 
 def idle_reason(model: Model) -> Reason:

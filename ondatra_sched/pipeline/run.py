@@ -69,6 +69,7 @@ class _Run:
         self._progress = Progress()
         self._outcomes = self._progress.outcomes
         self._models: list[Model] = []  # all of the project's
+        self._outside: set[str] = set()  # the keys of those that may have to be fetched
         self._skips: list[tuple[str, str, tuple[str, ...]]] = []
         self._notes: list[str] = []
 
@@ -83,17 +84,21 @@ class _Run:
         if not self._models:
             observer.planned([model.name for model in waiting.values()])
         self._models = list(graph.models.values())
+        self._outside = outside = {model.key for model in self._models if outside_targets(model)}
         workspace.audit()
         updater = Updater(workspace, Planner(workspace), self._progress)
         if self._live:
             follow_release(workspace, self._live)
         for model in waiting.values():
-            updater.take_over(model)
+            if model.directives.was or model.key in workspace.adopted:
+                updater.take_over(model)
 
         def fetches_of(model: Model) -> list[Fetch]:
+            if workspace.is_dry or model.key not in outside:
+                return []
             # What it fetches may be made from a model's rows, or be that model's export.
             first = set(model.needs) - {*model.check_tables, *([] if model.is_python else model.tables)}
-            return [] if workspace.is_dry else updater.fetches(model, is_early=not first.isdisjoint(waiting))
+            return updater.fetches(model, is_early=not first.isdisjoint(waiting))
 
         # All at once where they can be, so that the tables of one database are from one moment.
         if fetches := [fetch for model in waiting.values() for fetch in fetches_of(model)]:
@@ -101,13 +106,11 @@ class _Run:
         if workspace.config.may_write:
             workspace.store.require_writing()
         # A model that may have to be fetched is asked only when all before it have had their turns.
-        for may_fetch, models in groupby(
-            list(waiting.values()), lambda m: bool(outside_targets(m)) and m.key
-        ):
+        for _, models in groupby(list(waiting.values()), lambda model: model.key in outside and model.key):
             ready = []
             for model in models:
                 if waiting.keys().isdisjoint(model.needs):
-                    fetches += (late := fetches_of(model) if may_fetch else [])
+                    fetches += (late := fetches_of(model))
                     ready += [] if late else [waiting.pop(model.key)]
             for outcome in update_all(workspace, updater, self._progress, ready):
                 observer.finished(outcome.result)
@@ -134,5 +137,5 @@ class _Run:
             visit.watch.save(self._skips, self._notes)
             marker = Path(visit.layout.state_file(_FETCHES_FILE))
             with suppress(OSError):
-                marker.touch() if any(map(outside_targets, self._models)) else marker.unlink()
+                marker.touch() if self._outside else marker.unlink()
         return [outcomes[model.key].result for model in self._models if model.key in outcomes]

@@ -63,8 +63,9 @@ def with_files(code: Code, paths: Iterable[str], source: Code) -> Code:
 
 
 def read(path: str) -> str:
-    with open(path, "rb") as file:
-        return decoded(file.read(4 * MAX_TEXT_BYTES + 8))  # enough to be refused, when it is read as text
+    with open(path, "rb", buffering=0) as file:
+        # A file that is too large is cut, where it is still large enough to be refused as text.
+        return decoded(file.read(min(os.fstat(file.fileno()).st_size, 4 * MAX_TEXT_BYTES + 8)))
 
 
 def decoded(content: bytes) -> str:

@@ -6,6 +6,7 @@ import shutil
 import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.project.atomic import write_atomically
@@ -69,7 +70,7 @@ class ReleaseStore:
         if not os.path.exists(self.index_file):
             return None
         try:
-            stored = json.loads(read(self.index_file))
+            stored = json.loads(Path(self.index_file).read_bytes())
             if (version := stored.pop("format")) > FORMAT_VERSION:
                 raise OndatraError(
                     f"{self.index_file} has format {version}, and this release knows {FORMAT_VERSION}.",
@@ -83,7 +84,7 @@ class ReleaseStore:
 
     def code_of(self, release: Release) -> Code:
         try:
-            return dict(json.loads(read(self._archive(release))))
+            return dict(json.loads(Path(self._archive(release)).read_bytes()))
         except (FileNotFoundError, ValueError, TypeError):
             raise DamagedStore(self._archive(release)) from None
 
