@@ -26,8 +26,9 @@ def steady(output):
 
 def shell(project, command):
     path = os.pathsep.join([os.path.dirname(PROGRAM), "/usr/bin", "/bin"])
+    as_a_user = os.environ | {"PATH": path, "ONDATRA_INCREMENTAL": ""}
     done = subprocess.run(
-        command, shell=True, cwd=project.root, env=os.environ | {"PATH": path}, capture_output=True, text=True
+        command, shell=True, cwd=project.root, env=as_a_user, capture_output=True, text=True
     )
     assert done.returncode == 0, f"{command}\n{done.stdout}{done.stderr}"
     return done.stdout
