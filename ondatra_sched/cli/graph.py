@@ -47,8 +47,8 @@ def graph(
 
 
 def _facts(model: dict[str, Any]) -> str:
-    upkeep = "can be incremental" if model["incremental"] else f"always rebuilt: {model['reason']}"
-    return f"{model['kind']}, last: {model['last_action'] or 'never run'}, {upkeep}"
+    way = "can be incremental" if model["incremental"] else f"always rebuilt: {model['reason']}"
+    return f"{model['kind']}, last: {model['last_action'] or 'never run'}, {way}"
 
 
 def _edges(models: Models) -> Iterator[tuple[str, dict[str, Any], bool]]:
