@@ -24,6 +24,12 @@ def orphans(workspace: Workspace) -> list[str]:
     )
 
 
+def orphan_notes(workspace: Workspace) -> list[str]:
+    return [
+        f"{key} is no longer maintained: its model is gone, and its table stays" for key in orphans(workspace)
+    ]
+
+
 def clean_up(workspace: Workspace, in_use: Iterable[str]) -> None:
     store, models = workspace.store, workspace.graph.models
     holders = {*models, *(query_target(model).key for model in models.values())}

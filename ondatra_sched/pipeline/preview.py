@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.pipeline.checks.gate import Gate
-from ondatra_sched.pipeline.cleanup import orphans
+from ondatra_sched.pipeline.cleanup import orphan_notes
 from ondatra_sched.pipeline.edits import reached
 from ondatra_sched.pipeline.models.directives import HISTORY_KINDS
 from ondatra_sched.pipeline.models.model import Model
@@ -79,8 +79,8 @@ def _build(workspace: Workspace, request: Request, edited: set[str]) -> list[Pre
         previews.append(found)
         if model.key in workspace.written:
             _compare(workspace, model, identifier(LIVE, *live[key].name) if key else None, before, found)
-    for key in orphans(workspace):
-        workspace.observer.note(f"{key} is no longer maintained: its model is gone, and its table stays")
+    for note in orphan_notes(workspace):
+        workspace.observer.note(note)
     return previews
 
 

@@ -5,7 +5,7 @@ from contextlib import closing, suppress
 from itertools import groupby
 from pathlib import Path
 
-from ondatra_sched.pipeline.cleanup import clean_up, orphans
+from ondatra_sched.pipeline.cleanup import clean_up, orphan_notes
 from ondatra_sched.pipeline.group_commit import update_all
 from ondatra_sched.pipeline.models.model import Model
 from ondatra_sched.pipeline.planner import Planner, idle_reason, outside_targets
@@ -120,10 +120,7 @@ class _Run:
             (model.name, str(idle_reason(model)), tuple(workspace.store.get(model.key).warnings))
             for model in self._models
         ]
-        self._notes = [
-            f"{key} is no longer maintained: its model is gone, and its table stays"
-            for key in orphans(workspace)
-        ]
+        self._notes = orphan_notes(workspace)
         return fetches
 
     def finish(self) -> list[ModelResult]:

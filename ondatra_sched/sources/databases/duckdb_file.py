@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 from ondatra_sched.connections.duckdb_file import DuckDBFile
 from ondatra_sched.digest import digest
-from ondatra_sched.sources.databases import file_position
-from ondatra_sched.sources.databases.database import Database, Field, Path, Rows, Snapshot, Table, Wants, pick
+from ondatra_sched.sources.databases.database import Field, Path, Rows, Snapshot, Table, Wants, pick
+from ondatra_sched.sources.databases.file_database import FileDatabase
 from ondatra_sched.sql.quoting import identifier, literal
 from ondatra_sched.warehouse.fingerprint import fingerprint
 from ondatra_sched.warehouse.session import Session
@@ -15,14 +15,8 @@ _TABLES = """SELECT table_schema, table_name, table_type = 'VIEW' FROM informati
     WHERE table_catalog = current_database()"""
 
 
-class DuckDBDatabase(Database):
+class DuckDBDatabase(FileDatabase):
     endpoint: DuckDBFile
-
-    def position(self, paths: Sequence[Path]) -> str:
-        return file_position.position_of(self.endpoint.path)
-
-    def probe(self, paths: Sequence[Path]) -> tuple[str, object]:
-        return file_position.__name__, self.endpoint.path
 
     @contextmanager
     def snapshot(self, paths: Sequence[Path]) -> Iterator[Snapshot]:

@@ -12,10 +12,8 @@ from typing import Any
 
 from ondatra_sched.connections.sqlite import SQLiteFile
 from ondatra_sched.errors import OndatraError
-from ondatra_sched.sources.databases import file_position
 from ondatra_sched.sources.databases.database import (
     BLOCKS,
-    Database,
     Field,
     Path,
     Rows,
@@ -24,6 +22,7 @@ from ondatra_sched.sources.databases.database import (
     Wants,
     pick,
 )
+from ondatra_sched.sources.databases.file_database import FileDatabase
 from ondatra_sched.sources.databases.spool import ESCAPES, NULL, UNESCAPED, write_spool
 from ondatra_sched.sql.quoting import identifier
 
@@ -36,14 +35,8 @@ _DECLARED = {"INT": "integer", "BOOL": "integer", "BLOB": "blob"} | dict.fromkey
 )
 
 
-class SQLiteDatabase(Database):
+class SQLiteDatabase(FileDatabase):
     endpoint: SQLiteFile
-
-    def position(self, paths: Sequence[Path]) -> str:
-        return file_position.position_of(self.endpoint.path)
-
-    def probe(self, paths: Sequence[Path]) -> tuple[str, object]:
-        return file_position.__name__, self.endpoint.path
 
     @contextmanager
     def snapshot(self, paths: Sequence[Path]) -> Iterator[Snapshot]:
