@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 import tempfile
+import time
 from datetime import UTC, datetime, timedelta
 
 import duckdb
@@ -84,6 +85,8 @@ class Shop(Folder):
             return [pod["status"]["phase"] for pod in self.get("pods")]
 
         wait_until(lambda: sum(phase in ("Succeeded", "Failed") for phase in phases()) >= count, pause=0.5)
+        # Kubernetes dates Jobs to the second, and the stand-in can run two of them within one.
+        time.sleep(1 - time.time() % 1)
 
     def command(self, *arguments, **options):
         return self.plane.call(PROGRAM, *arguments, cwd=self.root, **options)
