@@ -8,7 +8,7 @@ from operator import attrgetter
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.pipeline.analysis.binding import confirm
 from ondatra_sched.pipeline.checks.gate import Gate
-from ondatra_sched.pipeline.feeds import apply_change, feeds_for
+from ondatra_sched.pipeline.feeds import RacingFeed, apply_change, feeds_for
 from ondatra_sched.pipeline.incremental import engine
 from ondatra_sched.pipeline.lineage import is_edited
 from ondatra_sched.pipeline.materializations.write import Feed, Write, materialization
@@ -20,7 +20,7 @@ from ondatra_sched.pipeline.workspace import Workspace
 from ondatra_sched.runs.report import INCREMENTAL, REBUILD, SKIP
 from ondatra_sched.warehouse.aside import LIVE
 from ondatra_sched.warehouse.catalog import Entry
-from ondatra_sched.warehouse.changes import NotIncremental, TooLarge
+from ondatra_sched.warehouse.changes import NotIncremental, TooCostly, TooLarge
 from ondatra_sched.warehouse.write_result import WriteResult
 
 # After a large change of its inputs a table seldom differs little: above these rows, do not look.
@@ -113,16 +113,18 @@ class Executor:
             for key in target.tables if self._mentions("rowid") else ():
                 workspace.catalog.take_over(key, with_rows=True)
             if not target.is_fed:
-                self._plan = replace(
-                    self._plan, action=REBUILD, reason=self._plan.reason._replace(fallback=None)
-                )
-        if self._plan.action == INCREMENTAL and not target.is_fed:
+                self._plan = self._plan.as_rebuild(None)
+        if (plan := self._plan).action == INCREMENTAL and not target.is_fed:
+            if engine.is_race_due(plan):
+                self._plan = plan.as_rebuild(TooCostly(engine.QUICKER))
+                with suppress(NotIncremental), engine.falling_back(workspace):
+                    return self._materialize(RacingFeed(workspace, plan))
+                self._plan = plan
             try:
                 with engine.falling_back(workspace):
                     return self._commit(lambda _: apply_change(workspace, self._plan))
             except NotIncremental as fallback:
-                reason = self._plan.reason._replace(fallback=fallback)
-                self._plan = replace(self._plan, action=REBUILD, reason=reason)
+                self._plan = plan.as_rebuild(fallback)
         if self._may_read_more():
             inputs = self._plan.inputs
             for database in [workspace.catalog.database, *[LIVE] * is_aside]:

@@ -50,6 +50,13 @@ class StagedFeed(QueryFeed):
         return engine.build(self.workspace, self.plan, table)
 
 
+class RacingFeed(QueryFeed):
+    """The query as the user wrote it, given up if a change would have been quicker."""
+
+    def create(self, table: str) -> WriteResult:
+        return engine.race(self.workspace, self.plan, table)
+
+
 class SourceFeed(PlanFeed):
     """The rows of one source, as they are."""
 

@@ -5,17 +5,15 @@ still costs only its own model.
 """
 
 from collections import deque
-from collections.abc import Iterator
 from typing import Any
 
 from ondatra_sched.pipeline.incremental.costs import Costs, stopwatch
 from ondatra_sched.pipeline.models.model import Model
-from ondatra_sched.pipeline.state.store import Access
-from ondatra_sched.pipeline.update import Outcome, Progress, Updater
+from ondatra_sched.pipeline.update import Progress, Updater
 from ondatra_sched.pipeline.workspace import Workspace
 from ondatra_sched.warehouse.session import OutOfTime, QueryError
 
-_MOST_ROWS = 20_000  # in a small model and its inputs
+MOST_ROWS = 20_000  # in a small model and its inputs
 _QUICK_SECONDS = 0.03
 _COMMIT_AFTER_SECONDS = 0.25
 _GIVE_UP_SECONDS = 0.5  # a model that turns out slow must not keep the others from their commit
@@ -25,26 +23,11 @@ class _Spoiled(Exception):
     """A statement failed, or a model gave up half way, so the transaction cannot be committed."""
 
 
-def update_all(
-    workspace: Workspace, updater: Updater, progress: Progress, models: list[Model]
-) -> Iterator[Outcome]:
-    """Give each model its turn, and yield its outcome once that is committed."""
-    waiting = deque(models)
-    may_group = workspace.access is Access.WRITE and not workspace.config.waiting
-    while waiting:
-        if may_group and len(waiting) > 1 and _is_small(workspace, waiting[0]):
-            outcomes = _together(workspace, updater, progress, waiting)
-            may_group = bool(outcomes)
-        else:
-            outcomes = [updater.update(waiting.popleft())]
-        yield from outcomes
-
-
-def _together(
+def update_together(
     workspace: Workspace, updater: Updater, progress: Progress, waiting: deque[Model]
-) -> list[Outcome]:
-    """Take models from the front. Return nothing, with all as it was, if they cannot be committed."""
-    session, store, elapsed = workspace.session, workspace.store, stopwatch()
+) -> bool:
+    """Take small models from the front. Return False, with all as it was, if they cannot be committed."""
+    session, store, elapsed = workspace.session, workspace.store, stopwatch(workspace.session)
     memories: list[dict[str, Any]] = [
         store.states,
         workspace.change_log.steps,
@@ -54,7 +37,7 @@ def _together(
     before, taken = [dict(memory) for memory in memories], []
     try:
         with store.saving_together(), session.within(_GIVE_UP_SECONDS, elapsed):
-            while waiting and elapsed() < _COMMIT_AFTER_SECONDS and _is_small(workspace, waiting[0]):
+            while waiting and elapsed() < _COMMIT_AFTER_SECONDS and is_small(workspace, waiting[0]):
                 taken.append(waiting.popleft())
                 updater.update(taken[-1])
                 if session.is_spoiled:
@@ -65,17 +48,18 @@ def _together(
             memory.update(was)
         workspace.catalog.read()
         waiting.extendleft(reversed(taken))
-        return []
-    return [progress.outcomes[model.key] for model in taken]
+        return False
+    for model in taken:
+        workspace.observer.finished(progress.outcomes[model.key].result)
+    return True
 
 
-def _is_small(workspace: Workspace, model: Model) -> bool:
-    """Only a plain query can be done twice unseen. How much a file holds is not known before it is read."""
-    directives, state = model.directives, workspace.store.get(model.key)
+def is_small(workspace: Workspace, model: Model) -> bool:
+    """How much a file or a view holds is not known before it is read."""
+    state = workspace.store.get(model.key)
     return (
-        model.kind == "table"
-        and not (model.is_python or model.info.reads or directives.exports or directives.pushes)
-        and state.rows + sum(workspace.store.get(key).rows for key in model.tables) <= _MOST_ROWS
+        model.is_plain_query
+        and state.rows + sum(workspace.store.get(key).rows for key in model.tables) <= MOST_ROWS
         and all(workspace.store.get(key).kind not in ("", "view") for key in model.tables)
         and Costs.of(state).build_seconds < _QUICK_SECONDS
     )

@@ -199,9 +199,7 @@ class Planner:
         # A real run finds this out by trying.
         fallback = engine.why_not(self._workspace, target) if self._workspace.is_dry else None
         fallback = fallback or engine.known_refusal(plan)
-        return replace(
-            plan, action=REBUILD if fallback else INCREMENTAL, reason=plan.reason._replace(fallback=fallback)
-        )
+        return plan.as_rebuild(fallback) if fallback else replace(plan, action=INCREMENTAL)
 
     def _told(self, key: str, change: str) -> str:
         """The engine's own tables are not named: what changed them is."""

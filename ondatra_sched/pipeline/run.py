@@ -1,13 +1,15 @@
 """Runs the pipeline, in rounds: the warehouse is open during a round, and sources are fetched between two."""
 
 import os
+from collections import deque
 from contextlib import closing, suppress
 from itertools import groupby
 from pathlib import Path
 
 from ondatra_sched.pipeline.cleanup import clean_up, orphan_notes
-from ondatra_sched.pipeline.group_commit import update_all
+from ondatra_sched.pipeline.group_commit import is_small, update_together
 from ondatra_sched.pipeline.models.model import Model
+from ondatra_sched.pipeline.parallel import Parallel
 from ondatra_sched.pipeline.planner import Planner, idle_reason, outside_targets
 from ondatra_sched.pipeline.releasing import chosen_keys, use_release
 from ondatra_sched.pipeline.request import Request
@@ -86,7 +88,8 @@ class _Run:
         self._models = list(graph.models.values())
         self._outside = outside = {model.key for model in self._models if outside_targets(model)}
         workspace.audit()
-        updater = Updater(workspace, Planner(workspace), self._progress)
+        planner = Planner(workspace)
+        updater = Updater(workspace, planner, self._progress)
         if self._live:
             follow_release(workspace, self._live)
         for model in waiting.values():
@@ -107,13 +110,12 @@ class _Run:
             workspace.store.require_writing()
         # A model that may have to be fetched is asked only when all before it have had their turns.
         for _, models in groupby(list(waiting.values()), lambda model: model.key in outside and model.key):
-            ready = []
+            ready: deque[Model] = deque()
             for model in models:
                 if waiting.keys().isdisjoint(model.needs):
                     fetches += (late := fetches_of(model))
                     ready += [] if late else [waiting.pop(model.key)]
-            for outcome in update_all(workspace, updater, self._progress, ready):
-                observer.finished(outcome.result)
+            self._update_all(workspace, updater, Parallel(workspace, planner, self._progress, ready), ready)
         if workspace.access is Access.WRITE:
             clean_up(workspace, [*self._progress.executed, *savepoint_keys(workspace.store)])
         self._skips = [
@@ -122,6 +124,17 @@ class _Run:
         ]
         self._notes = orphan_notes(workspace)
         return fetches
+
+    def _update_all(
+        self, workspace: Workspace, updater: Updater, parallel: Parallel, waiting: deque[Model]
+    ) -> None:
+        """Give each model its turn: in a group, beside others, or alone."""
+        may_group = workspace.access is Access.WRITE and not workspace.config.waiting
+        while waiting:
+            if may_group and len(waiting) > 1 and is_small(workspace, waiting[0]):
+                may_group = update_together(workspace, updater, self._progress, waiting)
+            elif not parallel.update():
+                workspace.observer.finished(updater.update(waiting.popleft()).result)
 
     def finish(self) -> list[ModelResult]:
         """With the warehouse closed, save what the next tick needs in order to be idle."""

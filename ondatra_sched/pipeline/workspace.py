@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 
 from ondatra_sched.errors import OndatraError
 from ondatra_sched.pipeline.analysis.project import ProjectAnalyser
@@ -27,7 +28,7 @@ from ondatra_sched.sources.source import Context, Fetch
 from ondatra_sched.warehouse.catalog import Catalog
 from ondatra_sched.warehouse.config import apply_config
 from ondatra_sched.warehouse.opening import ENGINE_SCHEMA, Warehouse, open_warehouse
-from ondatra_sched.warehouse.session import ENGINE_FILE
+from ondatra_sched.warehouse.session import ENGINE_FILE, Session
 
 # DuckDB takes expressions 1,000 deep, and each level is several of ours.
 _RECURSION_LIMIT = 12_000
@@ -66,7 +67,7 @@ class Workspace:
         self.watch = watch = visit.watch
         self.observer = visit.observer
         self.started = visit.started
-        self.session = session
+        self.session: Session = session
         self.access = access
         self.is_dry = access is Access.DRY
         self.context = Context(
@@ -96,6 +97,14 @@ class Workspace:
         has_written = self.config.may_write and access is not Access.READ
         self.is_suspect = has_written or session.found_as != visit.left_as
         self.graph = self._read_models()
+
+    def through(self, session: Session) -> "Workspace":
+        """Return the workspace for a worker. It shares all that is known, and has its own transactions."""
+        other = copy(self)
+        other.catalog, other.store = copy(self.catalog), copy(self.store)
+        other.change_log = copy(self.change_log)
+        other.session = other.catalog.session = other.store.session = other.change_log.session = session
+        return other
 
     def audit(self) -> None:
         """Bring the states in line with whatever other clients have done."""

@@ -25,7 +25,7 @@ class Catalog:
     """Keys are `schema.name` in lower case."""
 
     def __init__(self, session: Session) -> None:
-        self._session = session
+        self.session = session
         self.database, schemas, self.zone, self.engine = session.rows(
             "SELECT lower(current_database()), current_schemas(false), current_setting('TimeZone'), version()"
         )[0]
@@ -40,7 +40,7 @@ class Catalog:
         before = dict(self.entries)
         self.entries.clear()
         self._schemas = {"main"}
-        for database, schema, name, is_view, ddl in self._session.rows(
+        for database, schema, name, is_view, ddl in self.session.rows(
             "SELECT database_name, schema_name, table_name, false, sql FROM duckdb_tables() "
             "WHERE database_name IN (current_database(), 'temp') UNION ALL "
             "SELECT database_name, schema_name, view_name, true, sql FROM duckdb_views() "
@@ -78,29 +78,29 @@ class Catalog:
     def make_schema(self, schema: str) -> None:
         """Outside any transaction."""
         if schema.lower() not in self._schemas:
-            self._session.run(f"CREATE SCHEMA IF NOT EXISTS {identifier(schema)}")
+            self.session.run(f"CREATE SCHEMA IF NOT EXISTS {identifier(schema)}")
             self._schemas.add(schema.lower())
 
     def drop(self, key: str) -> None:
         """The caller forgets the entry once its transaction has committed."""
         if entry := self.entries.get(key):
-            self._session.run(f"DROP {entry.keyword} IF EXISTS {entry.table}")
+            self.session.run(f"DROP {entry.keyword} IF EXISTS {entry.table}")
 
     def move(self, key: str, schema: str, name: str) -> None:
         """Rename a table, or drop a view. The caller reads the entries again, once it has committed."""
         entry, new = self.entries[key], self.table(schema, name)
         if entry.is_stand_in:
-            self._session.run(f"CREATE VIEW {new} AS FROM {identifier(LIVE, *entry.name)}")
+            self.session.run(f"CREATE VIEW {new} AS FROM {identifier(LIVE, *entry.name)}")
         elif not entry.is_view and schema.lower() == entry.name[0].lower():
-            return self._session.run(f"ALTER TABLE {entry.table} RENAME TO {identifier(name)}")
+            return self.session.run(f"ALTER TABLE {entry.table} RENAME TO {identifier(name)}")
         elif not entry.is_view:
-            self._session.run(f"CREATE TABLE {new} AS FROM {entry.table}")  # DuckDB cannot change its schema
+            self.session.run(f"CREATE TABLE {new} AS FROM {entry.table}")  # DuckDB cannot change its schema
         return self.drop(key)
 
     def comments(self) -> dict[str, dict[str, str]]:
         """Return the comments on the columns of each table and view. Its own is under an empty name."""
         found: dict[str, dict[str, str]] = {}
-        for schema, name, column, comment in self._session.rows(
+        for schema, name, column, comment in self.session.rows(
             " UNION ALL ".join(
                 f"SELECT schema_name, {names}, comment FROM duckdb_{things}() "
                 "WHERE database_name = current_database() AND comment <> ''"
@@ -122,11 +122,11 @@ class Catalog:
         places[""] = f"{'VIEW' if is_view else 'TABLE'} {table}"
         for name, text in comments.items() if not self.is_aside else ():
             if name in places:
-                self._session.run(f"COMMENT ON {places[name]} IS {literal(text) if text else 'NULL'}")
+                self.session.run(f"COMMENT ON {places[name]} IS {literal(text) if text else 'NULL'}")
 
     def step_aside(self, path: str) -> None:
         """From now on, write to the database at `path`, where the live tables show through."""
-        step_aside(self._session, path)
+        step_aside(self.session, path)
         self.is_aside = True
         self.read()
 
@@ -136,9 +136,9 @@ class Catalog:
             if entry.is_stand_in and (other == key or (other.startswith(f"{key} ") and key[0] == "_")):
                 draft = self.table(entry.name[0], "_ondatra_draft")
                 if with_rows:
-                    self._session.run(f"CREATE TABLE {draft} AS FROM {entry.table}")
+                    self.session.run(f"CREATE TABLE {draft} AS FROM {entry.table}")
                 self.drop(other)
                 del self.entries[other]
                 if with_rows:
-                    self._session.run(f"ALTER TABLE {draft} RENAME TO {identifier(entry.name[1])}")
+                    self.session.run(f"ALTER TABLE {draft} RENAME TO {identifier(entry.name[1])}")
                     self.entries[other] = entry._replace(is_stand_in=False)

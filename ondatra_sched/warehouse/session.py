@@ -25,6 +25,7 @@ _SETTINGS = {
 }
 _NO_VARIANT = "The warehouse stays readable by DuckDB 1.4, which has no VARIANT. Cast the column: `v::JSON`."
 _INTERRUPT_EVERY = 0.005  # seconds; an interrupt between two statements is lost
+_numbers = count(1)  # of all sessions, so that none takes a table of its own for that of another
 
 
 class OutOfTime(Exception):
@@ -61,12 +62,14 @@ class Session:
         self, path: str = ":memory:", *, read_only: bool = False, settings: Mapping[str, str] | None = None
     ) -> None:
         with self.our_errors():
-            self.connection = duckdb.connect(path, read_only, {**_SETTINGS, **(settings or {})})
-        Session.alive.add(self)
-        self._numbers = count(1)
-        self._scratch: list[str] = []
+            self._start(duckdb.connect(path, read_only, {**_SETTINGS, **(settings or {})}))
         # The file has its format by now; the setting would also hold the parser's JSON to an old shape.
         self.run("SET enable_progress_bar = false; SET storage_compatibility_version = 'latest'")
+
+    def _start(self, connection: duckdb.DuckDBPyConnection) -> None:
+        self.connection = connection
+        self._scratch: list[str] = []
+        Session.alive.add(self)
 
     def __enter__(self) -> Self:
         return self
@@ -97,7 +100,7 @@ class Session:
 
     def scratch_name(self) -> str:
         """A name for a temporary table that `drop_scratch` removes."""
-        self._scratch.append(f"temp.main._ondatra_{next(self._numbers)}")
+        self._scratch.append(f"temp.main._ondatra_{next(_numbers)}")
         return self._scratch[-1]
 
     def scratch(self, query: str) -> tuple[str, int]:
@@ -105,6 +108,10 @@ class Session:
         name = self.scratch_name()
         counted = self.rows(f"CREATE TEMP TABLE {name} AS {query}")  # but not for a PIVOT
         return name, counted[0][0] if counted else self.value(f"SELECT count(*) FROM {name}")
+
+    def seconds_waited(self) -> float:
+        """Return the time that it has spent waiting for other sessions."""
+        return 0
 
     def drop_scratch(self, keep: Collection[str] = ()) -> None:
         if unwanted := [name for name in self._scratch if name not in keep]:
@@ -114,6 +121,10 @@ class Session:
     @cached_property
     def _disabled_optimizers(self) -> str:
         return str(self.value("SELECT current_setting('disabled_optimizers')"))
+
+    def disable_optimizers(self, names: str) -> None:
+        """Each name has a comma before it. Those that `config/` has disabled stay so."""
+        self.run(f"SET disabled_optimizers = {literal(self._disabled_optimizers + names)}")
 
     def without_statistics(self) -> AbstractContextManager[None]:
         """Around a transaction whose queries may have empty relations in them, as those on changes do.
@@ -132,12 +143,12 @@ class Session:
 
     @contextmanager
     def _also_disabling(self, inside: str, after: str) -> Iterator[None]:
-        self.run(f"SET disabled_optimizers = {literal(self._disabled_optimizers + inside)}")
+        self.disable_optimizers(inside)
         try:
             yield
         finally:
             with suppress(QueryError):  # after a fatal error
-                self.run(f"SET disabled_optimizers = {literal(self._disabled_optimizers + after)}")
+                self.disable_optimizers(after)
 
     @contextmanager
     def within(self, seconds: float, elapsed: Callable[[], float]) -> Iterator[None]:

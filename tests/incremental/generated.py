@@ -6,6 +6,7 @@ from unittest.mock import patch
 
 import duckdb
 
+from ondatra_sched.pipeline import group_commit
 from ondatra_sched.pipeline.incremental import costs
 from ondatra_sched.pipeline.incremental.rewrites import split_aggregates
 from tests.incremental.shapes import ALL, TRAPS
@@ -50,6 +51,8 @@ class Trial:
         self.types = _TYPES[seed % len(_TYPES)]
         # With even seeds, a query is compiled as a small one is, with only the stages that it needs.
         self._stages_rows = 0 if seed % 2 else 10**9
+        # With some, no model counts as small, so that they run side by side and commit one by one.
+        self._small_rows = -1 if seed % 7 < 4 else 10**9
         self.queries = {}
         self.views = set()
         self.tally = Counter()
@@ -105,6 +108,7 @@ class Trial:
         with (
             patch.dict("os.environ", ONDATRA_INCREMENTAL="always"),
             patch.object(costs, "ROWS_FOR_STAGES", self._stages_rows),
+            patch.object(group_commit, "MOST_ROWS", self._small_rows),
             patch.object(split_aggregates, "ROWS_SUMMED_IN_ORDER", 0),
         ):
             return self.project.run(*select)

@@ -159,6 +159,15 @@ TOTALS = [
     "SELECT k, g, 0 AS v, 'l' AS s FROM {a} x GROUP BY k, g ORDER BY sum(x.v), 1, x.g LIMIT 5 OFFSET {n}",
     "SELECT DISTINCT k, g, 1 AS v, s FROM {a} x ORDER BY ALL DESC LIMIT 6",
     "SELECT k, g, rank() OVER (PARTITION BY k ORDER BY v) AS v, s FROM {a} x ORDER BY ALL LIMIT 7",
+    "SELECT count(DISTINCT k) AS k, count(DISTINCT g + v) AS g, sum(v) AS v, 'd' AS s FROM {a} x "
+    "WHERE k > {n}",
+    "SELECT count(DISTINCT s) AS k, 0 AS g, 0 AS v, 'e' AS s FROM {a} x WHERE k = {n} AND g = 1",
+    "SELECT count(DISTINCT (x.k, y.s)) % 12 AS k, sum(y.g) AS g, max(x.v) AS v, 'j' AS s "
+    "FROM {a} x LEFT JOIN {b} y USING (k, g) HAVING count(DISTINCT x.v) > {n}",
+    "SELECT k, g, count(DISTINCT v) AS v, min(s) AS s FROM {a} x GROUP BY ROLLUP (k, g)",
+    "SELECT count(DISTINCT k) AS k, g, count(*) + grouping(s) AS v, s FROM {a} x WHERE v = {n} "
+    "GROUP BY CUBE (g, s)",
+    "SELECT v % 3 AS k, g, count(DISTINCT x.k) AS v, 'a' AS s FROM {a} x GROUP BY GROUPING SETS ((1), (g))",
 ]
 GROUPED = "(SELECT k, g, sum(v) AS v, 'g' AS s FROM {a} x GROUP BY k, g)"
 FILTERED = [
@@ -235,6 +244,11 @@ TRAPS = [
     "SELECT k, g, dense_rank() OVER (ORDER BY v) AS v, s FROM {a} x WHERE g = 1",
     "SELECT max(k) AS k, min(g) AS g, count(*)::INT AS v, 'all' AS s FROM {a} x GROUP BY ALL",
     "SELECT count(DISTINCT k) AS k, 0 AS g, median(v)::INT AS v, 'm' AS s FROM {a} x WHERE g = 1",
+    "SELECT count(DISTINCT k) AS k, g, (avg(v) * 8)::INT AS v, 'a' AS s FROM {a} x GROUP BY ROLLUP (g)",
+    "SELECT count(DISTINCT k) AS k, count(DISTINCT s) AS g, (avg(v) * 8)::INT AS v, 'a' AS s FROM {a} x",
+    "SELECT k, count(DISTINCT k) AS g, count(DISTINCT g) AS v, 'k' AS s FROM {a} x GROUP BY ROLLUP (k)",
+    "SELECT count(DISTINCT k) FILTER (g = 1) AS k, count(DISTINCT 1) AS g, sum(DISTINCT v) AS v, 'f' AS s "
+    "FROM {a} x",
     "SELECT 1 AS k, 1 AS g, count(*) AS v, 'c' AS s FROM {a} x WHERE k = {n} AND g = 1 GROUP BY 1",
     "SELECT k, 0 AS g, count(*) AS v, 'd' AS s FROM {a} x GROUP BY GROUPING SETS ((k), (k), ())",
     "SELECT k, g, (SELECT v FROM {b} y WHERE y.k = x.k ORDER BY v LIMIT 1) AS v, s FROM {a} x",

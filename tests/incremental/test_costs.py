@@ -15,17 +15,18 @@ TOP = "SELECT k, count(*) AS n FROM raw GROUP BY k ORDER BY n DESC, k LIMIT 3"
 
 
 class Events:
-    """A project whose builds take `build` seconds and whose changes take `change`."""
+    """A project whose builds take `build` seconds, or with no stage `plain`, and its changes `change`."""
 
     def __init__(self, project, monkeypatch):
         self.project, self.build, self.change, self._now = project, 1.0, 0.1, 0.0
+        self.plain = None
         self._starts = itertools.count(1000, 2)
         monkeypatch.delenv("ONDATRA_INCREMENTAL")
         monkeypatch.setattr(costs, "_LEAST_BUDGET", 600)
         clock = types.SimpleNamespace(perf_counter=lambda: self._now, process_time=lambda: self._now)
         monkeypatch.setattr(costs, "time", clock)
         for module, name, kind in (
-            (engine, "create_table", "build"),
+            (engine, "create_table", "plain"),
             (maintenance, "build_by_stages", "build"),
             (maintenance, "apply_changes", "change"),
         ):
@@ -35,7 +36,7 @@ class Events:
 
     def _taking(self, kind, work):
         def timed(*arguments):
-            self._now += getattr(self, kind)
+            self._now += getattr(self, kind) or self.build
             return work(*arguments)
 
         return timed
@@ -95,8 +96,38 @@ def test_a_quick_model_stores_no_stage_until_it_is_slow(events):
 def test_stages_that_do_not_repay_are_dropped_but_not_for_one_slow_change(events):
     events.start(TOP)
     events.change = 2
-    assert (events.actions(3), events.stages()) == ("rii", 1)
+    assert (events.actions(2), events.stages()) == ("ri", 1)
+    events.plain = 5
+    assert (events.actions(1), events.stages()) == ("i", 1)
     assert (events.actions(1), events.stages()) == ("r", 0)
+
+
+def test_stages_are_dropped_if_the_query_alone_is_quicker_than_a_change(events):
+    events.start(TOP)
+    events.change, events.plain = 0.5, 0.2
+    assert (events.actions(2), events.stages()) == ("ri", 1)
+    assert "a rebuild is quicker" in events.tick().reason
+    assert (events.actions(2), events.stages()) == ("rr", 0)
+
+
+def test_a_query_that_lost_a_race_runs_again_only_when_changes_have_grown_slower(events):
+    events.start(TOP)
+    events.change, events.plain = 0.2, 0.4
+    assert events.actions(3) == "rii"
+    events.plain = 0.01
+    assert events.actions(2) == "ii"
+    events.change = 1
+    assert events.actions(3) == "iir"
+
+
+def test_one_slow_change_among_quick_ones_keeps_the_stages(events):
+    events.start(TOP)
+    events.change, events.plain = 0.01, 0.5
+    events.actions(3)
+    events.change = 1
+    events.tick()
+    events.change = 0.01
+    assert (events.actions(2), events.stages()) == ("ii", 1)
 
 
 def test_a_change_that_has_taken_as_long_as_a_rebuild_is_given_up(events, monkeypatch):

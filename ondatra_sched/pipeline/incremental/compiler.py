@@ -138,7 +138,7 @@ class Compiler:
             with suppress(Unsupported):
                 if prepared := strategy.prepare(scopes, node):
                     strategies[name] = prepared
-                    if name == "merge aggregates" and not prepared["is_unsure"]:
+                    if name == "merge top rows" or (name == "merge aggregates" and not prepared["is_unsure"]):
                         break  # it takes every change that a later one would
         return Step(
             columns=[[*column] for column in scopes.columns(node)],

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from ondatra_sched.pipeline.state.store import State
+from ondatra_sched.warehouse.session import Session
 
 if TYPE_CHECKING:
     from ondatra_sched.pipeline.incremental.program import Program
@@ -23,7 +24,10 @@ _LEAST_BUDGET = 0.06  # seconds; below this, timings are mostly noise
 # A rebuild costs more than its build: a larger commit, and finding what changed for the dependants.
 _REBUILD_PER_BUILD = 1.25
 _LONGEST_PAUSE = 256
+_PAUSE_AFTER_RACE = 64
 _MOST_CREDIT = 3  # losses that earlier wins can make up for
+# A build with stages may take this many times as long as the query alone.
+_MOST_COST_OF_STAGES = 8
 # Roughly what compiling a query, and binding the statements of a change, take.
 _SECONDS_PER_CHARACTER = 0.00001
 _SECONDS_PER_COLUMN = 0.0003
@@ -34,17 +38,18 @@ def is_forced() -> bool:
     return os.environ.get("ONDATRA_INCREMENTAL") == "always"
 
 
-def stopwatch() -> Callable[[], float]:
-    """Return a function that tells the seconds since now, less those spent waiting for a busy machine."""
-    wall, processor = time.perf_counter(), time.process_time()
-    return lambda: min(time.perf_counter() - wall, time.process_time() - processor)
+def stopwatch(session: Session) -> Callable[[], float]:
+    """Return a function that tells the seconds since now, less waits for a busy machine or other workers."""
+    wall, processor = time.perf_counter() - session.seconds_waited(), time.process_time()
+    return lambda: min(time.perf_counter() - session.seconds_waited() - wall, time.process_time() - processor)
 
 
 class Attempt:
     """Times the work on a change that is wasted if the table is rebuilt after all."""
 
-    def __init__(self) -> None:
-        self._seconds = stopwatch()
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._seconds = stopwatch(session)
 
     def seconds(self) -> float:
         return self._seconds()
@@ -54,7 +59,7 @@ class Attempt:
         spent = self._seconds()
         self._seconds = lambda: spent
         yield
-        since = stopwatch()
+        since = stopwatch(self._session)
         self._seconds = lambda: spent + since()
 
 
@@ -64,6 +69,8 @@ class Costs:
 
     build_seconds: float = 0
     build_rows: int = 0  # in its inputs then
+    change_seconds: float = 0  # a moving average of the small changes since
+    query_takes_over: float = 0  # seconds, in which the query as written did not end
     losses: int = 0  # small changes in a row that took longer than a rebuild; below 0, those that took less
     pause: int = 0  # rebuilds to go before a change is tried again
     refusal: str = ""  # why no change can be applied to the table as it was built
@@ -82,6 +89,13 @@ class Costs:
     @property
     def prefers_rebuild(self) -> bool:
         return (self.pause > 0 or 0 < self.build_seconds < _QUICKEST_CHANGE) and not is_forced()
+
+    @property
+    def time_to_beat(self) -> float:
+        """The seconds in which the query as written would be quicker than a change; 0 if that is unlikely."""
+        seconds = self.change_seconds / _REBUILD_PER_BUILD
+        least = max(self.build_seconds / _MOST_COST_OF_STAGES, 2 * self.query_takes_over, _QUICKEST_CHANGE)
+        return seconds if seconds > least and self.stages and not is_forced() else 0
 
     def repays_stages(self, rows: int) -> bool:
         is_slow = rows >= ROWS_FOR_STAGES or (self.build_seconds >= SECONDS_FOR_STAGES and not is_forced())
@@ -107,6 +121,15 @@ class Costs:
         self.losses = self.losses + 1 if is_loss else max(min(self.losses, 0) - 1, -_MOST_CREDIT)
         if self.losses > bool(self.stages):
             self.pause = min(4 << min(self.losses, 8), _LONGEST_PAUSE)
+
+    def note_seconds(self, seconds: float) -> None:
+        """Note what a small change took. If a race was due, the query has just lost it."""
+        self.query_takes_over = self.time_to_beat or self.query_takes_over
+        self.change_seconds = round((3 * (self.change_seconds or seconds) + seconds) / 4, 5)
+
+    @staticmethod
+    def without_stages() -> "Costs":
+        return Costs(pause=_PAUSE_AFTER_RACE)
 
     def _rebuild_seconds(self, rows: int) -> float:
         if not self.build_seconds:  # it was built before times were kept

@@ -24,6 +24,7 @@ from ondatra_sched.warehouse.changes import NotIncremental, OwnFault, TooCostly,
 from ondatra_sched.warehouse.session import OutOfTime, QueryError
 from ondatra_sched.warehouse.write_result import WriteResult, create_table
 
+QUICKER = "a rebuild is quicker"
 _NO_STAGE = "its last build was too quick to repay a stage"
 
 
@@ -59,7 +60,7 @@ def known_refusal(plan: Plan) -> NotIncremental | None:
         return Unsupported("a view that it reads changed")
     if costs.refusal:
         return (TooCostly if costs.refusal == _NO_STAGE else Unsupported)(costs.refusal, is_lasting=True)
-    return TooCostly("a rebuild is quicker") if costs.prefers_rebuild else None
+    return TooCostly(QUICKER) if costs.prefers_rebuild else None
 
 
 def could_use_change(workspace: Workspace, target: Target) -> bool:
@@ -97,10 +98,26 @@ def build(workspace: Workspace, plan: Plan, table: str, *, by_stages: bool = Tru
             make = partial(_our_own_sql()(build_by_stages), reading, costs.program, table, columns, costs)
     elif costs.repays_stages(_input_rows(plan)):
         costs.is_hopeless = True  # building by stages has just failed
-    elapsed = stopwatch()
+    elapsed = stopwatch(session)
     written = make()
     costs.note_build(elapsed(), _input_rows(plan))
     return replace(written, incremental=costs.as_json())
+
+
+def is_race_due(plan: Plan) -> bool:
+    return bool(Costs.of(plan.before).time_to_beat)
+
+
+def race(workspace: Workspace, plan: Plan, table: str) -> WriteResult:
+    """Create the table from its query as written, unless that takes as long as its changes do."""
+    session, seconds, costs = workspace.session, Costs.of(plan.before).time_to_beat, Costs.without_stages()
+    elapsed = stopwatch(session)
+    with suppress(OutOfTime), session.within(seconds, elapsed):
+        written = create_table(session, table, plan.inputs.query())
+        if elapsed() < seconds:
+            costs.note_build(elapsed(), _input_rows(plan))
+            return replace(written, incremental=costs.as_json())
+    raise TooCostly("a change is quicker")
 
 
 @_our_own_sql()
@@ -114,7 +131,7 @@ def update(workspace: Workspace, plan: Plan) -> WriteResult:
 
     reading = Reading(workspace, plan.target, plan.inputs.scans)
     is_small = reading.note_changes(plan)
-    wasted = stopwatch()
+    wasted = stopwatch(workspace.session)
     if not (program := costs.program):
         if costs.is_too_long(plan.target.text, len(plan.before.columns), rows):
             raise TooCostly("its SQL takes longer to prepare than to run")
@@ -125,7 +142,7 @@ def update(workspace: Workspace, plan: Plan) -> WriteResult:
         if program["stages"]:
             raise TooCostly(_NO_STAGE, is_lasting=True)
         costs.program = program if reading.may_keep(program) else None
-    elapsed, tried = stopwatch(), Attempt()
+    elapsed, tried = stopwatch(workspace.session), Attempt(workspace.session)
     try:
         with nullcontext() if is_forced() else workspace.session.within(costs.budget(rows), tried.seconds):
             written = apply_changes(reading, program, plan.before.held, costs, tried)
@@ -136,6 +153,7 @@ def update(workspace: Workspace, plan: Plan) -> WriteResult:
         raise
     if is_small:
         costs.note_change(is_loss=costs.is_loss(elapsed(), rows))
+        costs.note_seconds(elapsed())
     return replace(written, incremental=costs.as_json())
 
 
@@ -174,6 +192,7 @@ def _costs_for_build(plan: Plan) -> Costs:
         costs,
         program=None,
         stages={},
+        change_seconds=0,
         refusal=str(fallback) * is_lasting,
         is_hopeless=costs.is_hopeless and is_lasting,
     )

@@ -14,7 +14,7 @@ def write(job: Write) -> WriteResult:
         job.catalog.drop(target.key)
     if not (job.wants_change and entry and not entry.is_view and before.version):
         return job.feed.create(target.table)
-    draft = identifier(target.schema, "_ondatra_draft")
+    draft = identifier(target.schema, f"_ondatra_draft {target.name}")
     written = job.feed.create(draft)
     rows = written.fingerprint.rows
     is_comparable = list(written.columns) == before.held.columns

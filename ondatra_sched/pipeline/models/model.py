@@ -54,6 +54,12 @@ class Model:
     def kind(self) -> str:
         return self.directives.kind
 
+    @property
+    def is_plain_query(self) -> bool:
+        """Whether it touches nothing but the warehouse, so that it can be done twice unseen."""
+        outputs = self.directives.exports or self.directives.pushes
+        return self.kind == "table" and not (self.is_python or self.info.reads or outputs)
+
 
 def find_models(layout: Layout) -> dict[str, Model]:
     models: dict[str, Model] = {}

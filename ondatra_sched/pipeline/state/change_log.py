@@ -25,7 +25,7 @@ class _Step(NamedTuple):
 
 class ChangeLog:
     def __init__(self, session: Session, catalog: Catalog, store: Store) -> None:
-        self._session = session
+        self.session = session
         self._catalog = catalog
         self._store = store
         self.steps: dict[str, _Step] = {}
@@ -52,11 +52,11 @@ class ChangeLog:
         stored = self._catalog.entries.get(_key(key, version, step.start if step else state.version))
         if not stored or (step and not step.change):
             return None
-        earlier = change_in(self._session, stored.table, columns)
+        earlier = change_in(self.session, stored.table, columns)
         if not (step and step.change):
             return earlier
         both = (earlier, step.change)
-        return net(self._session, columns, [c.rows(1) for c in both], [c.rows(-1) for c in both])
+        return net(self.session, columns, [c.rows(1) for c in both], [c.rows(-1) for c in both])
 
     def keep_only(self, versions: Iterable[tuple[str, str]]) -> None:
         """Store the changes that lead on from these versions of these tables, and drop all others."""
@@ -68,7 +68,7 @@ class ChangeLog:
         for name, (key, version) in wanted.items():
             change = None if name in self._catalog.entries else self.since(key, version)
             if change and not is_too_large(change.inserted, change.deleted, self._store.get(key).rows):
-                self._session.run(
+                self.session.run(
                     f"CREATE OR REPLACE TABLE {identifier(*name.split('.'))} AS FROM {change.relation}"
                 )
         for name in self._catalog.entries:

@@ -13,7 +13,7 @@ from ondatra_sched.project.environment import Environment
 from ondatra_sched.sql.quoting import literal
 from ondatra_sched.warehouse.fingerprint import Fingerprint
 from ondatra_sched.warehouse.opening import ENGINE_SCHEMA, FORMAT_VERSION, Warehouse
-from ondatra_sched.warehouse.session import Column
+from ondatra_sched.warehouse.session import Column, Session
 from ondatra_sched.warehouse.write_result import WriteResult
 
 # Kinds of state, besides the kinds of model.
@@ -101,7 +101,7 @@ class State:
 class Store:
     def __init__(self, warehouse: Warehouse, access: Access, zone: str, environment: Environment) -> None:
         """`zone` is the session's, which a new warehouse keeps."""
-        self._session = warehouse
+        self.session: Session = warehouse
         self._access = access
         self._environment = environment
         self._deferred: set[str] | None = None
@@ -129,7 +129,7 @@ class Store:
     def saving(self, key: str, state: State) -> Iterator[None]:
         """Make one transaction of what the block does to the table and to `state`."""
         self.require_writing()
-        with self._session.transaction():
+        with self.session.transaction():
             yield
             self._put(key, state)
         self.states[key] = state
@@ -139,7 +139,7 @@ class Store:
         """Make one transaction of the block, and write all of its states at the end."""
         stored, self._deferred = set(self.states), set()
         try:
-            with self._session.transaction():
+            with self.session.transaction():
                 yield
                 self._write({key: self.states[key] for key in self._deferred}, stored)
         finally:
@@ -153,7 +153,7 @@ class Store:
     def remove(self, key: str) -> None:
         self.require_writing()
         if self._access is Access.WRITE:
-            self._session.run(f"DELETE FROM {_TABLE} WHERE key = {literal(key)}")
+            self.session.run(f"DELETE FROM {_TABLE} WHERE key = {literal(key)}")
         self.states.pop(key, None)
 
     def _put(self, key: str, state: State) -> None:
@@ -167,9 +167,9 @@ class Store:
         if old := [pair for key, pair in texts.items() if key in stored]:
             cases = " ".join(f"WHEN {key} THEN {text}" for key, text in old)
             keys = ", ".join(key for key, _ in old)
-            self._session.run(f"UPDATE {_TABLE} SET state = CASE key {cases} END WHERE key IN ({keys})")
+            self.session.run(f"UPDATE {_TABLE} SET state = CASE key {cases} END WHERE key IN ({keys})")
         if new := [f"({', '.join(pair)})" for key, pair in texts.items() if key not in stored]:
-            self._session.run(f"INSERT INTO {_TABLE} VALUES {', '.join(new)}")
+            self.session.run(f"INSERT INTO {_TABLE} VALUES {', '.join(new)}")
 
     def _text(self, state: State) -> str:
         """The warehouse is shared more freely than `.env`, so no path or message brings a secret into it."""

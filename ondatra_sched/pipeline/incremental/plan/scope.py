@@ -1,7 +1,6 @@
 """What the names in one SELECT stand for, and which columns a node gives."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
 
 from ondatra_sched.pipeline.analysis.functions import AGGREGATE
 from ondatra_sched.pipeline.incremental.inputs import Inputs
@@ -96,14 +95,16 @@ class Scope:
                 self._merged.update(names)
         self._owners = {name: (table, name) for table, name in reversed(self.types)}
         self.aliases = {item["alias"].lower(): item for item in block.tree["select_list"] if item["alias"]}
+        self._outputs: list[Tree] = []
 
-    @cached_property
+    @property
     def outputs(self) -> list[Tree]:
         """One resolved expression for each column of the result."""
-        found = [self.resolved(one) for item in self._block.tree["select_list"] for one in self._expand(item)]
-        if len(found) != len(self._scopes.columns(self._block)):
+        items = self._block.tree["select_list"]
+        self._outputs = self._outputs or [self.resolved(one) for item in items for one in self._expand(item)]
+        if len(self._outputs) != len(self._scopes.columns(self._block)):
             raise Unsupported("a select item that gives several columns")
-        return found
+        return self._outputs
 
     def place(self, parts: Sequence[str]) -> Place | None:
         """Return the input column that a name begins with. A column comes before a select alias."""

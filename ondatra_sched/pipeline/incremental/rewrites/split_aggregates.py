@@ -24,6 +24,7 @@ from ondatra_sched.pipeline.incremental.plan.keys import aliases_in_where, group
 from ondatra_sched.pipeline.incremental.plan.logical_plan import Block, keyed_blocks, sources
 from ondatra_sched.pipeline.incremental.plan.matching import compiled
 from ondatra_sched.pipeline.incremental.rewrites.site import INSIDE, Site, part, part_name
+from ondatra_sched.pipeline.incremental.rewrites.split_distinct import counts_distinct, split_distinct
 from ondatra_sched.sql import trees
 from ondatra_sched.sql.trees import Tree, column_ref
 from ondatra_sched.warehouse.session import ROW_GROUP
@@ -51,8 +52,9 @@ def rewrite(site: Site) -> Block | None:
         has_sets and len(_unique(keys)) != len(tree["group_expressions"])
     ):
         return None
+    distinct = [*filter(counts_distinct, calls)] if block.is_total or has_sets else []
     averages = (
-        _split_averages(site, calls)
+        _split_averages(site, calls, distinct)
         if site.may_store and (site.is_nested or not merges(scopes, block))
         else None
     )
@@ -106,18 +108,20 @@ def rewrite(site: Site) -> Block | None:
         return None
     if averages is not None and site.rows <= ROWS_SUMMED_IN_ORDER and _sums_floats(site, inner):
         return None
+    if averages is not None and distinct:
+        inner = split_distinct(site, inner, parts)
     modifiers = [] if is_distinct else tree["modifiers"]
     outer = site.around(inner, outputs, where_clause=having, qualify=qualify, modifiers=modifiers)
     return Block(outer.tree, [*outer.leaves, *block.leaves], block.roles)
 
 
-def _split_averages(site: Site, calls: list[Tree]) -> dict[int, str] | None:
+def _split_averages(site: Site, calls: list[Tree], distinct: list[Tree]) -> dict[int, str] | None:
     """Return each average as SQL over `sum` and `count`; None if some aggregate cannot be merged.
 
     DuckDB either divides the two as DOUBLEs or keeps the average whole, which rounds otherwise. Its choice
     depends on the other aggregates and on statistics, so its plan is asked.
     """
-    averages = {index: call for index, call in enumerate(calls) if not merged_by(call)}
+    averages = {index: call for index, call in enumerate(calls) if not (merged_by(call) or call in distinct)}
     if not all(name_of(call) in AVERAGES and plain_call(call) for call in averages.values()):
         return None
     scopes, arguments = site.scopes, [call["arguments"][0]["expression"] for call in averages.values()]

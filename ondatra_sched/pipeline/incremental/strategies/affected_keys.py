@@ -11,6 +11,7 @@ from ondatra_sched.warehouse.session import Session
 # DuckDB pushes a list of literals down to the scan, and skips row groups by it; a subquery it does not.
 _MOST_LITERALS = 1000
 _MOST_LISTS = 3
+_MOST_FETCHED = 5000  # keys; Python finds their distinct values sooner than DuckDB has set up for it
 _MOST_LITERALS_BESIDE_NULL = 20  # under an OR, each is compared in turn
 _ROWS_WORTH_SKIPPING = 500_000
 
@@ -26,18 +27,23 @@ class AffectedKeys:
             raise too_large()
         self._types = [column.type for column in session.columns(self._table)] if self.count else []
         listable = [n for n, kind in enumerate(self._types) if is_plain(kind) or kind in ("VARCHAR", "UUID")]
-        lists = ", ".join(
-            f"CASE WHEN count(DISTINCT _ondatra_key{n}) <= {_MOST_LITERALS} "
-            f"THEN list(DISTINCT _ondatra_key{n}::VARCHAR) END"
-            for n in listable
-        )
-        values = session.rows(f"SELECT {lists} FROM {self._table}")[0] if listable else ()
         found = [
             (index, texts)
-            for index, texts in zip(listable, values, strict=True)
-            if texts and (None not in texts or len(texts) <= _MOST_LITERALS_BESIDE_NULL)
+            for index, texts in zip(listable, self._values(session, listable), strict=False)
+            if 0 < len(texts) <= (_MOST_LITERALS_BESIDE_NULL if None in texts else _MOST_LITERALS)
         ]
         self._lists = sorted(found, key=lambda pair: -len(pair[1]))[:_MOST_LISTS]
+
+    def _values(self, session: Session, positions: list[int]) -> list[list[str | None]]:
+        """Return the distinct values of these keys, as text. A list that is too long may be cut."""
+        texts = [f"_ondatra_key{number}::VARCHAR" for number in positions]
+        if not texts:
+            return []
+        if self.count <= _MOST_FETCHED:
+            rows = session.rows(f"SELECT {', '.join(texts)} FROM {self._table}")
+            return [list(dict.fromkeys(values)) for values in zip(*rows, strict=True)]
+        lists = (f"list(DISTINCT {text})[:{_MOST_LITERALS + 1}]" for text in texts)
+        return list(session.rows(f"SELECT {', '.join(lists)} FROM {self._table}")[0])
 
     def condition(self, expressions: Sequence[str]) -> str:
         """Return SQL that is true for every row with one of the keys, and maybe for whole other keys."""

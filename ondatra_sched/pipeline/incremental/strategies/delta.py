@@ -17,7 +17,7 @@ from ondatra_sched.pipeline.incremental.program import CHANGED, Operand, Query, 
 from ondatra_sched.pipeline.incremental.strategies.table import Table
 from ondatra_sched.sql.quoting import identifier
 from ondatra_sched.warehouse import changes
-from ondatra_sched.warehouse.changes import Change, Unsupported, most_rows, net, too_large
+from ondatra_sched.warehouse.changes import SIGN, Change, Unsupported, most_rows, net, too_large
 from ondatra_sched.warehouse.session import Column
 
 # Reading a row is about this much cheaper than writing one.
@@ -29,16 +29,27 @@ class Delta(NamedTuple):
 
     added: list[str]
     removed: list[str]
+    signed: str = ""  # both, with their SIGN, where one table holds them
 
     @staticmethod
     def of(change: Change | None) -> "Delta":
         if not change:
             return Delta([], [])
-        return Delta([change.rows(1)] * bool(change.inserted), [change.rows(-1)] * bool(change.deleted))
+        added, removed = [change.rows(1)] * bool(change.inserted), [change.rows(-1)] * bool(change.deleted)
+        return Delta(added, removed, f"FROM {change.relation}")
+
+    @property
+    def sides(self) -> tuple[list[str], list[str]]:
+        return self.added, self.removed
 
     @property
     def terms(self) -> list[str]:
         return self.added + self.removed
+
+    @property
+    def rows(self) -> str:
+        """A query for the rows of both sides."""
+        return f"SELECT * EXCLUDE ({SIGN}) {self.signed}" if self.signed else union(self.terms)
 
 
 def prepare(scopes: Scopes, node: Node) -> Query | str | None:
@@ -83,7 +94,7 @@ def delta(inputs: Inputs, query: Query | str) -> Delta:
         return _of_union(inputs, query)
     found = Delta([], [])
     for turn in turns(inputs, query):
-        for terms, more in zip(found, turn.delta(), strict=True):
+        for terms, more in zip(found.sides, turn.delta().sides, strict=True):
             terms += more
     return found
 
@@ -93,7 +104,7 @@ def reached(inputs: Inputs, query: Query) -> list[str]:
     return [
         term
         for turn in turns(inputs, query)
-        for term in ([turn.over(union(turn.own.terms))] if turn.is_joined else turn.delta().terms)
+        for term in ([turn.over(turn.own.rows)] if turn.is_joined else turn.delta().terms)
     ]
 
 
@@ -112,16 +123,18 @@ class Turn(NamedTuple):
 
     def over(self, rows: str, text: Template | None = None) -> str:
         """Return the query, or another text for it, with these rows as the operand."""
-        changed = {CHANGED: union(self.own.terms), self.slot: rows}
+        changed = {CHANGED: self.own.rows, self.slot: rows}
         return filled(text or self.query["text"], self.others | changed)
 
     def delta(self) -> Delta:
         if self.is_joined:
-            return Delta(*([self.over(union(rows))] if rows else [] for rows in self.own))
+            added, removed = ([self.over(union(rows))] if rows else [] for rows in self.own.sides)
+            return Delta(added, removed)
         operand = self.query["operands"][self.slot]
         states = (self.inputs.sql(operand["query"], before=before) for before in (False, True))
-        near = (_near(rows, operand, union(self.own.terms)) for rows in states)
-        return Delta(*([self.over(rows, operand["matching"])] for rows in near))
+        near = (_near(rows, operand, self.own.rows) for rows in states)
+        added, removed = ([self.over(rows, operand["matching"])] for rows in near)
+        return Delta(added, removed)
 
 
 def turns(inputs: Inputs, query: Query) -> Iterator[Turn]:
@@ -156,18 +169,21 @@ def _of_operand(inputs: Inputs, operand: Operand) -> Delta:
     ):
         return found
     return Delta.of(
-        net(inputs.session, [Column(*column) for column in query["columns"]], *found, is_published=False)
+        net(
+            inputs.session, [Column(*column) for column in query["columns"]], *found.sides, is_published=False
+        )
     )
 
 
 def _of_union(inputs: Inputs, query: Query) -> Delta:
     """The branches without a change stay, empty, since they have a say in the types."""
-    changed = _changed_operands(inputs, query)
+    changed = {slot: own.sides for slot, own in _changed_operands(inputs, query).items()}
     empties = {
         slot: f"FROM ({inputs.sql(one['query'])}) WHERE false" for slot, one in query["operands"].items()
     }
     sides = ({slot: union(own[side]) for slot, own in changed.items() if own[side]} for side in (0, 1))
-    return Delta(*([filled(query["text"], empties | rows)] if rows else [] for rows in sides))
+    added, removed = ([filled(query["text"], empties | rows)] if rows else [] for rows in sides)
+    return Delta(added, removed)
 
 
 def _near(rows: str, operand: Operand, changed: str) -> str:

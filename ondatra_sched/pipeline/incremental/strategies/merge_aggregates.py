@@ -86,8 +86,8 @@ def apply(table: Table, merge: Merge) -> Change | None:
     session, terms, has_removed = table.inputs.session, [], False
     for turn in turns(table.inputs, merge["query"]):
         has_removed |= bool(turn.own.removed) or not turn.is_joined
-        if merge["by_sign"] and turn.is_joined and all(turn.own):
-            terms.append(turn.over(union(_signed(turn.own)), merge["by_sign"]))
+        if merge["by_sign"] and turn.is_joined and all(turn.own.sides):
+            terms.append(turn.over(turn.own.signed or union(_signed(turn.own)), merge["by_sign"]))
         else:
             terms += _signed(turn.delta())
     if not terms:
@@ -114,7 +114,7 @@ def apply(table: Table, merge: Merge) -> Change | None:
 
 
 def _signed(found: Delta) -> list[str]:
-    sides = zip((1, -1), found, strict=True)
+    sides = zip((1, -1), found.sides, strict=True)
     return [f"SELECT *, {sign} AS {SIGN} FROM ({query})" for sign, queries in sides for query in queries]
 
 
