@@ -71,8 +71,12 @@ class Change:
 
     def rows(self, sign: int = 0) -> str:
         """A query for the inserted rows (1), the deleted rows (-1) or both (0)."""
-        where = f" WHERE {SIGN} = {sign}" if sign else ""
-        return f"SELECT * EXCLUDE ({SIGN}) FROM {self.relation}{where}"
+        return rows_of(self.relation, sign)
+
+
+def rows_of(signed: str, sign: int) -> str:
+    where = f" WHERE {SIGN} = {sign}" if sign else ""
+    return f"SELECT * EXCLUDE ({SIGN}) FROM {signed}{where}"
 
 
 def cost_share(inserted: int, deleted: int, rows: int) -> float:

@@ -29,6 +29,7 @@ class Query(TypedDict):
     text: Template
     operands: dict[str, Operand]
     sources: list[str]  # the keys of all the inputs under it
+    by_sign: NotRequired[Template]  # the text, with the SIGN of one operand's rows as a last column and a key
     is_union: NotRequired[bool]
     columns: NotRequired[list[list[str]]]
 

@@ -32,6 +32,10 @@ def counts_rows(output: Tree) -> bool:
     return name_of(output) == "count_star" and not output.get("filter")
 
 
+def grouping(keys: list[Tree]) -> Tree:
+    return trees.operator("GROUPING_FUNCTION", *keys)
+
+
 def is_key(block: Block, output: Tree) -> bool:
     return is_per_row(output, block.roles) or output["type"] == "GROUPING_FUNCTION"
 
@@ -51,7 +55,7 @@ def merges(scopes: Scopes, block: Block) -> bool:
         are_distinct = len({*map(frozenset, sets)}) == len(sets) and len(keys) == len(
             tree["group_expressions"]
         )
-        has_groups = are_distinct and trees.operator("GROUPING_FUNCTION", *keys) in outputs
+        has_groups = are_distinct and grouping(keys) in outputs
     else:
         has_groups = block.is_total or bool(keyed_chain(scopes, block))
     return (

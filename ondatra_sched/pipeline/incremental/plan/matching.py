@@ -22,13 +22,14 @@ from ondatra_sched.pipeline.incremental.plan.logical_plan import (
     Node,
     Source,
     keyed_blocks,
+    sees_whole_rows,
     sources,
 )
 from ondatra_sched.pipeline.incremental.plan.scope import Scopes
 from ondatra_sched.pipeline.incremental.program import CHANGED, Operand, Query, slot_name
 from ondatra_sched.sql import trees
 from ondatra_sched.sql.trees import Tree, nodes
-from ondatra_sched.warehouse.changes import Unsupported
+from ondatra_sched.warehouse.changes import SIGN, Unsupported
 
 _CHANGED_SLOT = f"{SLOT}{CHANGED}_"
 # Each matched leaf has a text of the whole block, so their number is bounded.
@@ -56,9 +57,25 @@ def compiled_for_delta(scopes: Scopes, block: Block, unseen: Iterable[Leaf] = ()
             _add_match(scopes, block, leaf, operand)
         operands[slot_name(leaf.slot)] = operand
     read = sorted({key for leaf in leaves for key in sources(leaf.node)})
-    return Query(
-        text=scopes.template(block.tree), operands=operands, sources=read, is_union=not block.is_select
-    )
+    query = Query(text=scopes.template(block.tree), operands=operands, sources=read)
+    if not block.is_select:
+        query["is_union"] = True
+    elif not (block.windows or _sees_unnamed_columns(block)):
+        query["by_sign"] = scopes.template(_by_sign(block))
+    return query
+
+
+def _sees_unnamed_columns(block: Block) -> bool:
+    tree = block.tree
+    return any(sees_whole_rows(node, block.leaves) for node in nodes(tree)) or bool(of_class(tree, "STAR"))
+
+
+def _by_sign(block: Block) -> Tree:
+    tree, sign = block.tree, trees.column_ref(SIGN)
+    if block.is_grouped and tree["aggregate_handling"] == "STANDARD_HANDLING":
+        sets = [[*one, len(tree["group_expressions"])] for one in tree["group_sets"] or [[]]]
+        tree = tree | {"group_expressions": [*tree["group_expressions"], sign], "group_sets": sets}
+    return tree | {"select_list": [*tree["select_list"], sign]}
 
 
 def compiled_keys(scopes: Scopes, block: Block, items: list[Tree]) -> Query:

@@ -7,6 +7,7 @@ from ondatra_sched.pipeline.analysis.functions import AGGREGATE, EXPANDING
 from ondatra_sched.pipeline.incremental.plan.aggregates import (
     AVERAGES,
     counts_rows,
+    grouping,
     merged_by,
     merges,
     plain_call,
@@ -92,7 +93,7 @@ def rewrite(site: Site) -> Block | None:
             stored(trees.renamed_call(total, "count"))
         stored(next((one for one in calls if counts_rows(one)), trees.call("count_star")))
     if has_sets:
-        stored(trees.operator("GROUPING_FUNCTION", *keys))
+        stored(grouping(keys))
     inner = block.variant(
         select_list=[one | {"alias": part_name(n)} for n, one in enumerate(parts)]
         + aliases_in_where(scopes, block),

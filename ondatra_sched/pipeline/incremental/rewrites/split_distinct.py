@@ -2,10 +2,10 @@
 
     SELECT count(DISTINCT x) FROM t  ->  SELECT count(x) FROM (SELECT x, count(*) FROM t GROUP BY x)
 
-A change reaches the group of all rows, so computing that again would be a rebuild.
+Every change reaches the group of all rows, so computing that group again would be a rebuild.
 """
 
-from ondatra_sched.pipeline.incremental.plan.aggregates import plain_call
+from ondatra_sched.pipeline.incremental.plan.aggregates import grouping, plain_call
 from ondatra_sched.pipeline.incremental.plan.expressions import name_of, of_class
 from ondatra_sched.pipeline.incremental.plan.logical_plan import Block, Leaf
 from ondatra_sched.pipeline.incremental.rewrites.site import Site, part_name
@@ -16,45 +16,45 @@ from ondatra_sched.warehouse.changes import Unsupported
 
 def counts_distinct(call: Tree) -> bool:
     is_count = name_of(call) == "count" and call.get("distinct") and plain_call(call | {"distinct": False})
-    return bool(is_count and not call.get("filter") and of_class(call, "COLUMN_REF"))
+    return bool(is_count and not call.get("filter"))
 
 
 def split_distinct(site: Site, stage: Block, parts: list[Tree]) -> Block:
     """The stage selects these parts, its keys first, and then the aliases that its WHERE uses."""
     keys, items = stage.tree["group_expressions"], stage.tree["select_list"]
-    names = [part_name(number) for number in range(len(parts))]
-    rows = trees.call("count_star")
-    # Each distinct count keeps its place, and is not read.
-    others = [rows | {"alias": item["alias"]} if counts_distinct(item) else item for item in items]
+    # A row count holds the place of each distinct count.
+    others = [trees.call("count_star") | {"alias": i["alias"]} if counts_distinct(i) else i for i in items]
     leaves = [Leaf(stage.variant(select_list=others, is_stage=True), "others")]
-    outputs, joins = [f"others.{name}" for name in names], ""
+    outputs, joins = [f"others.{part_name(number)}" for number in range(len(parts))], ""
     for number, call in enumerate(parts):
         if counts_distinct(call):
-            alias, by = f"counts{number}", [*keys, call["arguments"][0]["expression"]]
-            if by[-1] in keys:
-                raise Unsupported("a distinct count of a key")
-            selected = [*by, rows, *[_grouping(by)] * bool(keys)]
-            values = stage.variant(
-                select_list=[one | {"alias": part_name(n)} for n, one in enumerate(selected)]
-                + items[len(parts) :],
-                group_expressions=by,
-                group_sets=[[*one, len(keys)] for one in stage.tree["group_sets"] or [[]]],
-                is_stage=True,
-            )
-            leaves.append(Leaf(_counts(site, values, names[: len(keys)]), alias))
-            same = [f"others.{name} IS NOT DISTINCT FROM {alias}.{name}" for name in names[: len(keys)]]
-            same += [f"others.{names[parts.index(_grouping(keys))]} * 2 = {alias}.level"] if keys else []
+            alias = f"counts{number}"
+            leaves.append(Leaf(_counts(site, stage, call, items[len(parts) :]), alias))
+            same = [f"others.{part_name(n)} IS NOT DISTINCT FROM {alias}.key{n}" for n in range(len(keys))]
+            same += [f"others.{part_name(parts.index(grouping(keys)))} = {alias}.level"] if keys else []
             joins += f" LEFT JOIN {{{len(leaves) - 1}}} ON {' AND '.join(same) or 'true'}"
             outputs[number] = f"coalesce({alias}.n, 0)"
-    listed = ", ".join(f"{output} AS {name}" for output, name in zip(outputs, names, strict=True))
+    listed = ", ".join(f"{output} AS {part_name(number)}" for number, output in enumerate(outputs))
     return site.scopes.parsed(f"SELECT {listed} FROM {{0}}{joins}", *leaves)
 
 
-def _grouping(keys: list[Tree]) -> Tree:
-    return trees.operator("GROUPING_FUNCTION", *keys)
-
-
-def _counts(site: Site, values: Block, keys: list[str]) -> Block:
-    groups = "".join(f"{key}, " for key in keys) + f"{part_name(len(keys) + 2)} AS level, " * bool(keys)
-    sql = f"SELECT {groups}count({part_name(len(keys))}) AS n, count(*) AS n_values FROM {{0}}"
-    return site.scopes.parsed(sql + " GROUP BY ALL" * bool(keys), Leaf(values), is_stage=True)
+def _counts(site: Site, stage: Block, call: Tree, aliases: list[Tree]) -> Block:
+    """Return a stage with the count, `n`, for each group that has rows."""
+    keys, counted = stage.tree["group_expressions"], call["arguments"][0]["expression"]
+    is_tuple = name_of(counted) == "row"  # which is never NULL, and which no table can hold
+    values = [argument["expression"] for argument in counted["arguments"]] if is_tuple else [counted]
+    by = [*keys, *values]
+    if any(by.count(value) > 1 or not of_class(value, "COLUMN_REF") for value in values):
+        raise Unsupported("a distinct count of a key or a constant")
+    selected = [*by, *[grouping(by)] * bool(keys), trees.call("count_star")]
+    each_value = stage.variant(
+        select_list=[one | {"alias": part_name(n)} for n, one in enumerate(selected)] + aliases,
+        group_expressions=by,
+        group_sets=[[*one, *range(len(keys), len(by))] for one in stage.tree["group_sets"] or [[]]],
+        is_stage=True,
+    )
+    groups = [f"{part_name(number)} AS key{number}" for number in range(len(keys))]
+    groups += [f"{part_name(len(by))} >> {len(values)} AS level"] if keys else []
+    counts = [f"count({'*' if is_tuple else part_name(len(keys))}) AS n", "count(*) AS n_groups"]
+    sql = f"SELECT {', '.join(groups + counts)} FROM {{0}}" + " GROUP BY ALL" * bool(keys)
+    return site.scopes.parsed(sql, Leaf(each_value), is_stage=True)

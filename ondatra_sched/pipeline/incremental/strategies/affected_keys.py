@@ -19,20 +19,20 @@ _ROWS_WORTH_SKIPPING = 500_000
 class AffectedKeys:
     def __init__(self, session: Session, query: str, width: int, input_rows: int) -> None:
         """The keys are the first `width` columns of `query`."""
-        self._names = ", ".join(f"_ondatra_key{number}" for number in range(width))
-        self._table, self.count = session.scratch(
-            f"SELECT DISTINCT {self._names} FROM ({query}) AS found({self._names})"
-        )
+        names = ", ".join(f"_ondatra_key{number}" for number in range(width))
+        self._table, self.count = session.scratch(f"SELECT DISTINCT {names} FROM ({query}) AS found({names})")
         if self.count > most_rows(-1, input_rows):
             raise too_large()
         self._types = [column.type for column in session.columns(self._table)] if self.count else []
         listable = [n for n, kind in enumerate(self._types) if is_plain(kind) or kind in ("VARCHAR", "UUID")]
-        found = [
+        found = sorted(zip(listable, self._values(session, listable), strict=False), key=lambda p: -len(p[1]))
+        self._lists = [
             (index, texts)
-            for index, texts in zip(listable, self._values(session, listable), strict=False)
-            if 0 < len(texts) <= (_MOST_LITERALS_BESIDE_NULL if None in texts else _MOST_LITERALS)
-        ]
-        self._lists = sorted(found, key=lambda pair: -len(pair[1]))[:_MOST_LISTS]
+            for index, texts in found
+            if len(texts) <= (_MOST_LITERALS_BESIDE_NULL if None in texts else _MOST_LITERALS)
+        ][:_MOST_LISTS]
+        # A test of one key can be made before a join, where that of all keys comes after it.
+        self._unlisted = [index for index, _ in found[:1] if width > 1 and found[:1] != self._lists[:1]]
 
     def _values(self, session: Session, positions: list[int]) -> list[list[str | None]]:
         """Return the distinct values of these keys, as text. A list that is too long may be cut."""
@@ -48,12 +48,12 @@ class AffectedKeys:
     def condition(self, expressions: Sequence[str]) -> str:
         """Return SQL that is true for every row with one of the keys, and maybe for whole other keys."""
         terms = [_one_of(expressions[index], self._types[index], texts) for index, texts in self._lists]
-        if len(terms) < len(expressions) or len(expressions) > 1:
+        needs_all = len(terms) < len(expressions) or len(expressions) > 1
+        for indexes in filter(None, [self._unlisted, range(len(expressions)) if needs_all else ()]):
             # hash() agrees with GROUP BY on what is equal, whatever the type.
-            typed = ", ".join(
-                f"CAST({sql} AS {kind})" for sql, kind in zip(expressions, self._types, strict=True)
-            )
-            terms.append(f"hash({typed}) IN (SELECT hash({self._names}) FROM {self._table})")
+            typed = ", ".join(f"CAST({expressions[index]} AS {self._types[index]})" for index in indexes)
+            names = ", ".join(f"_ondatra_key{index}" for index in indexes)
+            terms.append(f"hash({typed}) IN (SELECT hash({names}) FROM {self._table})")
         return " AND ".join(terms)
 
 

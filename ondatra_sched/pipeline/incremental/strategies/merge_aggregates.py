@@ -9,15 +9,21 @@ least value goes, the change is left to the next strategy.
 from typing import TypedDict
 
 from ondatra_sched.pipeline.incremental.inputs import union
-from ondatra_sched.pipeline.incremental.plan.aggregates import counts_rows, is_key, merged_by, merges
-from ondatra_sched.pipeline.incremental.plan.expressions import name_of, of_class
+from ondatra_sched.pipeline.incremental.plan.aggregates import (
+    counts_rows,
+    grouping,
+    is_key,
+    merged_by,
+    merges,
+)
+from ondatra_sched.pipeline.incremental.plan.expressions import name_of
 from ondatra_sched.pipeline.incremental.plan.keys import group_keys
-from ondatra_sched.pipeline.incremental.plan.logical_plan import Block, Node, sees_whole_rows
+from ondatra_sched.pipeline.incremental.plan.logical_plan import Block, Node
 from ondatra_sched.pipeline.incremental.plan.matching import compiled_for_delta
 from ondatra_sched.pipeline.incremental.plan.scope import Scopes
-from ondatra_sched.pipeline.incremental.program import Query, Template
+from ondatra_sched.pipeline.incremental.program import Query
 from ondatra_sched.pipeline.incremental.strategies.affected_keys import sharing_keys
-from ondatra_sched.pipeline.incremental.strategies.delta import Delta, turns
+from ondatra_sched.pipeline.incremental.strategies.delta import delta
 from ondatra_sched.pipeline.incremental.strategies.table import Table
 from ondatra_sched.sql import trees
 from ondatra_sched.sql.quoting import identifier
@@ -32,7 +38,6 @@ class Merge(TypedDict):
     """Its SQL is over signed rows whose columns are named c0, c1 and so on."""
 
     query: Query
-    by_sign: Template  # the query, also grouped by the SIGN of one operand; empty if it would see that column
     keys: list[int]
     items: list[str]
     rows: str  # the column that counts a group's rows, if there is one
@@ -70,10 +75,8 @@ def prepare(scopes: Scopes, node: Node) -> Merge | None:
     is_kept = f"{_net(rows)} > 0 OR {_is_grand_total(scopes, node)}" if rows else "true"
     doubts += [] if rows or node.is_total else [f"({' OR '.join(proofs) or 'false'}) IS NOT TRUE"]
     is_unsure = doubts and f"min({SIGN}) < 0 AND ({is_kept}) AND ({' OR '.join(doubts)})"
-    query = compiled_for_delta(scopes, node)
     return Merge(
-        query=query,
-        by_sign=_by_sign(scopes, node),
+        query=compiled_for_delta(scopes, node),
         keys=keys,
         items=items,
         rows=rows,
@@ -83,18 +86,12 @@ def prepare(scopes: Scopes, node: Node) -> Merge | None:
 
 
 def apply(table: Table, merge: Merge) -> Change | None:
-    session, terms, has_removed = table.inputs.session, [], False
-    for turn in turns(table.inputs, merge["query"]):
-        has_removed |= bool(turn.own.removed) or not turn.is_joined
-        if merge["by_sign"] and turn.is_joined and all(turn.own.sides):
-            terms.append(turn.over(turn.own.signed or union(_signed(turn.own)), merge["by_sign"]))
-        else:
-            terms += _signed(turn.delta())
-    if not terms:
+    session, found = table.inputs.session, delta(table.inputs, merge["query"])
+    if not found.signed:
         return table.no_change()
     names = ", ".join(f"c{number}" for number in range(len(table.columns)))
     # A term with no GROUP BY gives a row even for no input.
-    changed = f"FROM ({union(terms)}) AS term({names}) WHERE {merge['rows'] or 1} > 0"
+    changed = f"FROM ({union(found.signed)}) AS term({names}) WHERE {merge['rows'] or 1} > 0"
     partial, count = session.scratch(table.named(changed))
     if not count:
         return table.no_change()
@@ -104,28 +101,13 @@ def apply(table: Table, merge: Merge) -> Change | None:
     signed = f"(SELECT *, 1 FROM ({stale.rows}) UNION ALL FROM {partial}) AS signed({names}, {SIGN})"
     groups = f"FROM {signed} GROUP BY {', '.join(f'c{number}' for number in merge['keys']) or '()'}"
     if (
-        has_removed
+        found.removed
         and merge["is_unsure"]
         and session.rows(f"SELECT 1 {groups} HAVING {merge['is_unsure']} LIMIT 1")
     ):
         return None
     merged = f"SELECT {', '.join(merge['items'])} {groups} HAVING {merge['is_kept']}"
     return table.replace(stale, merged, is_all_new=bool(merge["rows"]))
-
-
-def _signed(found: Delta) -> list[str]:
-    sides = zip((1, -1), found.sides, strict=True)
-    return [f"SELECT *, {sign} AS {SIGN} FROM ({query})" for sign, queries in sides for query in queries]
-
-
-def _by_sign(scopes: Scopes, block: Block) -> Template:
-    tree, sign = block.tree, trees.column_ref(SIGN)
-    if any(sees_whole_rows(node, block.leaves) for node in trees.nodes(tree)) or of_class(tree, "STAR"):
-        return []
-    if block.is_grouped and tree["aggregate_handling"] == "STANDARD_HANDLING":
-        sets = [[*one, len(tree["group_expressions"])] for one in tree["group_sets"] or [[]]]
-        tree = tree | {"group_expressions": [*tree["group_expressions"], sign], "group_sets": sets}
-    return scopes.template(tree | {"select_list": [*tree["select_list"], sign]})
 
 
 def _net(name: str) -> str:
@@ -137,5 +119,5 @@ def _is_grand_total(scopes: Scopes, block: Block) -> str:
     if len(block.tree["group_sets"]) < 2:
         return str(block.is_total)
     keys = group_keys(scopes, block)
-    position = scopes.of(block).outputs.index(trees.operator("GROUPING_FUNCTION", *keys))
+    position = scopes.of(block).outputs.index(grouping(keys))
     return f"c{position} = {2 ** len(keys) - 1}"
