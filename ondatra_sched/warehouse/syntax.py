@@ -15,7 +15,6 @@ from ondatra_sched.warehouse.session import Session
 _POSITIONS = re.compile(r',"query_location(?:_length)?":\d+')
 _ENDS_PIVOT_COLUMNS = {"USING", "GROUP", "ORDER", "LIMIT", "UNION", "EXCEPT", "INTERSECT", ")"}
 _JINJA = re.compile(rb"\{\{(.*?\}\})?|\{%(.*?%\})?|\{#(.*?#\})?")
-_ANY_VALUES = b" IN (0) "
 
 
 class Token(NamedTuple):
@@ -41,6 +40,7 @@ class SqlSyntaxError(OndatraError):
 class Parsed(NamedTuple):
     tree: Tree
     tree_hash: str  # the same for texts that differ only in comments and spacing
+    open_columns: int = 0  # of a PIVOT; in the tree, each has a list of one value
 
 
 def tokens(sql: str) -> list[Token]:
@@ -109,8 +109,8 @@ def parse(session: Session, sql: str) -> Parsed:
     """Parse one SELECT."""
     text = session.value(f"SELECT json_serialize_sql({literal(sql)})")
     result = json.loads(text)
-    if result["error"] and result["error_type"] == "not implemented" and (gaps := _open_pivots(sql)):
-        return _parse_with_pivot_values(session, sql, gaps)
+    if result["error"] and result["error_type"] == "not implemented" and (spans := _open_pivots(sql)):
+        return _parse_with_pivot_values(session, sql, spans)
     if result["error"] and result["error_type"] == "parser":
         position = int(result.get("position", len(sql.encode().rstrip())))
         raise _jinja_error(sql) or SqlSyntaxError(
@@ -143,32 +143,35 @@ def _jinja_error(sql: str) -> SqlSyntaxError | None:
     return None
 
 
-def _open_pivots(sql: str) -> list[int]:
+def _open_pivots(sql: str) -> list[tuple[int, int]]:
     """Find each PIVOT column with no IN list. DuckDB makes several statements of those, with no tree."""
     found = code_tokens(sql)
-    gaps = []
+    spans = []
     for start, token in enumerate(found):
         if token.word not in ("PIVOT", "PIVOT_WIDER"):
             continue
-        after_on = has_list = False
+        before, has_list = 0, False  # the ON or the comma before the column
         for index in [*outside_brackets(found, start + 1), len(found)]:
             word = found[index].word if index < len(found) else ")"
-            if after_on and (word == "," or word in _ENDS_PIVOT_COLUMNS):
-                gaps += [] if has_list else [found[index - 1].end]
-                has_list = False
-            if word == ")" or (after_on and word in _ENDS_PIVOT_COLUMNS):
+            if before and (word == "," or word in _ENDS_PIVOT_COLUMNS):
+                spans += [] if has_list else [(found[before].end, found[index - 1].end)]
+                before, has_list = index, False
+            if word == ")" or (before and word in _ENDS_PIVOT_COLUMNS):
                 break
-            after_on = (after_on or word == "ON") and word != "JOIN"
-            has_list = has_list or (after_on and word == "IN")
-    return sorted(set(gaps))
+            before = index if word == "ON" else 0 if word == "JOIN" else before
+            has_list = has_list or bool(before and word == "IN")
+    return sorted(set(spans))
 
 
-def _parse_with_pivot_values(session: Session, sql: str, gaps: list[int]) -> Parsed:
-    data = sql.encode()
-    pieces = [data[start:end] for start, end in zip([0, *gaps], [*gaps, len(data)], strict=True)]
-    parsed = parse(session, _ANY_VALUES.join(pieces).decode())
-    filled = [gap + number * len(_ANY_VALUES) for number, gap in enumerate(gaps)]
+def _parse_with_pivot_values(session: Session, sql: str, spans: list[tuple[int, int]]) -> Parsed:
+    """The brackets keep a column such as `v > 5` whole."""
+    data, added = sql.encode(), list[tuple[int, int]]()
+    for place, text in sorted(pair for start, end in spans for pair in ((start, b"("), (end, b") IN (0) "))):
+        place += sum(length for _, length in added)
+        data = data[:place] + text + data[place:]
+        added.append((place, len(text)))
+    parsed = parse(session, data.decode())
     for node in nodes(parsed.tree):
         if "query_location" in node:
-            node["query_location"] -= len(_ANY_VALUES) * sum(gap < node["query_location"] for gap in filled)
-    return Parsed(parsed.tree, parsed.tree_hash + "open pivot")
+            node["query_location"] -= sum(length for place, length in added if place < node["query_location"])
+    return Parsed(parsed.tree, parsed.tree_hash + "open pivot", len(spans))

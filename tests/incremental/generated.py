@@ -81,7 +81,8 @@ class Trial:
             query = f"FROM ({query})" if query.startswith("WITH") else query
             query = (f"WITH {', '.join(ctes)} " if ctes else "") + query
             try:
-                name = self.add(query, self.chance.random() < 0.08)
+                # No view can have a PIVOT without an IN list.
+                name = self.add(query, self.chance.random() < 0.08 and "PIVOT (FROM" not in query)
             except (duckdb.BinderException, duckdb.NotImplementedException):
                 continue  # a shape does not suit the types, or the place
             if self.oracle.execute(f"SELECT count(*) FROM {name}").fetchall()[0][0] <= _LARGEST_INPUT:

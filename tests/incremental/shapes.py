@@ -231,6 +231,11 @@ TRAPS = [
     "SELECT * FROM {a} x WHERE v < (SELECT avg(v) FROM {b} y WHERE y.k = x.k)",
     "SELECT * FROM {a} x WHERE v < (SELECT sum(v) FROM {b} y WHERE y.k < x.k AND y.g = x.g)",
     "SELECT * FROM {a} x ORDER BY ALL LIMIT 9",
+    # These have the same columns for as long as the values of g, or of k > 5, stay the same.
+    "SELECT k, #2 AS g, #3 AS v, 'p' AS s FROM (PIVOT (FROM {a} x UNION ALL SELECT 0, 0, 0, 'a' "
+    "UNION ALL SELECT 0, 1, 0, 'a') ON g USING sum(v) GROUP BY k)",
+    "SELECT k, p.true_n AS g, p.true_top AS v, s FROM (PIVOT (FROM {a} x UNION ALL SELECT 0, 0, 9, 'a') "
+    "ON v > 5 USING count(*) AS n, max(g) AS top GROUP BY k, s) p",
     "SELECT k, g, 1 AS v, s FROM {a} x WHERE g > 0 ORDER BY x.v, k, g, s LIMIT 5",
     "SELECT x.* FROM {a} x JOIN {b} y USING (k) ORDER BY 3 DESC, 1, 2, 4 LIMIT 3",
     "SELECT min(g) AS k, max(g) AS g, count(*)::INT AS v, min(s) AS s FROM {a} x GROUP BY x.k",

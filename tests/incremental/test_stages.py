@@ -219,3 +219,39 @@ def test_a_dependant_that_relies_on_the_order_of_a_limit_sees_it(shop):
     add(shop, 15_000, 15_020)
     shop.run()
     assert shop.rows("m") == [(15_019,)]
+
+
+@pytest.mark.parametrize("kinds", [3, 30])  # DuckDB pivots many values in another way than a few
+@pytest.mark.parametrize(
+    "query",
+    [
+        "PIVOT raw ON kind USING sum(v) GROUP BY k",
+        "PIVOT (SELECT k, kind FROM raw) ON kind ORDER BY k DESC",
+        "PIVOT raw ON kind, v % 2 USING count(v), median(v) AS middle GROUP BY k",
+        "WITH wide AS (PIVOT (SELECT kind, v FROM raw) ON kind USING max(v)) SELECT *, kind1 + 1 FROM wide",
+    ],
+)
+def test_a_pivot_with_no_list_is_maintained_until_its_columns_change(project, monkeypatch, query, kinds):
+    monkeypatch.setattr(costs, "ROWS_FOR_STAGES", 0)
+    rows = "SELECT i % 7 AS k, 'kind' || i % {} AS kind, i AS v FROM range({}, {}) t(i) WHERE i % 21 <> 4"
+    project.parquet("in/0.parquet", rows.format(kinds, 0, 2000))
+    project.model("raw", "FROM 'in/*.parquet'")
+    project.model("m", query)
+    assert project.run()["main.m"].reason == "first build"
+
+    def tick():
+        action = project.run()["main.m"].action
+        with duckdb.connect(project.database) as warehouse:
+            held, rebuilt = (warehouse.sql(f"FROM {one} ORDER BY ALL") for one in ("m", f"({query})"))
+            assert (held.columns, held.types) == (rebuilt.columns, rebuilt.types)
+            assert held.fetchall() == rebuilt.fetchall()
+        return action
+
+    project.parquet("in/1.parquet", "SELECT 9::BIGINT AS k, 'kind1' AS kind, 5000::BIGINT AS v")
+    assert tick() == "incremental"
+    project.parquet("in/2.parquet", "SELECT 1::BIGINT AS k, 'a new kind' AS kind, 4::BIGINT AS v")
+    assert tick() == "rebuild"
+    project.parquet("in/2.parquet", "SELECT 1::BIGINT AS k, 'another' AS kind, 4::BIGINT AS v")
+    assert tick() == "rebuild"
+    (project.root / "in/1.parquet").unlink()
+    assert tick() == "incremental"

@@ -39,7 +39,7 @@ class Analyser:
         """Find what a query depends on. `schema` is that of the view which it defines, if any."""
         found = syntax.tokens(sql)
         code = code_of(found)
-        tree, tree_hash = syntax.parse(self.session, sql)
+        tree, tree_hash, _ = syntax.parse(self.session, sql)
         walk = self.walk(tree, schema)
         info = walk.info
         if walk.inlinings and depth < _DEEPEST_INLINING:

@@ -156,7 +156,7 @@ class Walk:
         self.info.uses[label] = self._surroundings.digest(
             [(b.signature, p.tree_hash) for b, p in zip(bodies, parsed, strict=True)]
         )
-        for body, (tree, _) in zip(bodies, parsed, strict=True):
+        for body, (tree, *_) in zip(bodies, parsed, strict=True):
             arguments = self._arguments(key, body, given, scope)
             is_plain = len(bodies) == 1 and not body.is_typed and arguments.keys() == set(body.parameters)
             # A macro is pasted into its caller, and sees the caller's CTEs. A view is bound apart.

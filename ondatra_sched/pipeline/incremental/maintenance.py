@@ -84,6 +84,8 @@ def _update(table: Table, step: Step, tried: Attempt, *, has_stages: bool) -> Ch
         raise refusal
     # Statistics make it quicker, and are safe where no input is empty.
     with tried.stopped(), inputs.session.with_statistics_again() if all(read) else nullcontext():
+        if not step["columns"] and inputs.session.columns(f"FROM ({inputs.sql(query)})") != table.columns:
+            raise Unsupported("its columns changed")
         return table.rewrite(inputs.sql(query), step["is_sorted"])
 
 

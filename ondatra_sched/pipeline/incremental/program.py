@@ -37,7 +37,7 @@ class Query(TypedDict):
 class Step(TypedDict):
     """One table to maintain: a stage, or the result."""
 
-    columns: list[list[str]]
+    columns: list[list[str]]  # none if they depend on its rows
     query: Query | str
     strategies: dict[str, Any]  # what each strategy that suits it has prepared
     why_whole: str  # why it is computed whole, when no strategy takes a change

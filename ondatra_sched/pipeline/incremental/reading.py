@@ -18,6 +18,7 @@ from ondatra_sched.sql.trees import Tree
 from ondatra_sched.warehouse import syntax
 from ondatra_sched.warehouse.changes import Change, TooLarge, Unsupported, cost_share, net, too_large
 from ondatra_sched.warehouse.opening import ENGINE_SCHEMA
+from ondatra_sched.warehouse.session import QueryError
 
 # A change of a greater share than this says little about what the usual change costs.
 _SMALL_SHARE = 0.1
@@ -48,6 +49,7 @@ class Reading:
 
     def _compile(self, *, may_store: bool) -> Program:
         from ondatra_sched.pipeline.incremental.compiler import Compiler, Options
+        from ondatra_sched.pipeline.incremental.open_pivot import REASON, compile_open_pivot
         from ondatra_sched.pipeline.incremental.plan.builder import Builder
         from ondatra_sched.pipeline.incremental.plan.scope import Scopes
 
@@ -58,6 +60,7 @@ class Reading:
             raise Unsupported("a collation")
         models, entries = workspace.graph.models, workspace.catalog.entries
         scopes, parts = Scopes(Inputs(workspace.session, self.inputs.__getitem__)), []
+        open_columns: list[int] = []
 
         def tree_of(query: Target) -> Tree:
             info = query.info
@@ -69,8 +72,7 @@ class Reading:
             parsed = syntax.parse(
                 workspace.session, without_filename(workspace.session, text, padded_copies(workspace, query))
             )
-            if parsed.tree_hash.endswith("open pivot"):
-                raise Unsupported("PIVOT with no IN list")
+            open_columns.append(parsed.open_columns)
             return parsed.tree
 
         def look_up(path: list[str]) -> str | Tree | None:
@@ -80,9 +82,17 @@ class Reading:
             return None if key in entries and entries[key].is_view else key
 
         builder = Builder(scopes, look_up)
-        top = builder.build(tree_of(target))
+        try:
+            top = builder.build(tree_of(target))
+        except QueryError:
+            if any(open_columns):  # a name may be one of the columns that its tree lacks
+                raise Unsupported(REASON) from None
+            raise
         options = Options(may_store, target.keeps_order, any(info.sees_order for info in parts))
-        program = Compiler(scopes, top, options).program()
+        if any(open_columns):
+            program = compile_open_pivot(scopes, top, options, sum(open_columns))
+        else:
+            program = Compiler(scopes, top, options).program()
         if builder.sorts_inside and program["relies_on_order"]:
             raise Unsupported("it relies on the ORDER BY of its input")
         return program

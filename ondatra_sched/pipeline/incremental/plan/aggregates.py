@@ -9,6 +9,12 @@ from ondatra_sched.sql import trees
 from ondatra_sched.sql.trees import Tree
 
 AVERAGES = {"avg", "mean"}
+COUNTS = {"count", "count_star"}
+NULL_FOR_NO_ROWS = {
+    *("sum", "avg", "mean", "min", "max", "median", "mode", "bool_and", "bool_or", "arg_min", "arg_max"),
+    *("min_by", "max_by", "stddev", "stddev_samp", "stddev_pop", "variance", "var_samp", "var_pop"),
+    *("quantile_cont", "quantile_disc", "string_agg"),
+}
 
 # Adding up partial sums is what DuckDB does itself, so floats are as right as ever.
 _MERGED_BY = {

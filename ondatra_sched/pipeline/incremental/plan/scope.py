@@ -71,6 +71,12 @@ class Scopes:
         tree = trees.transform(tree, lambda node: refs.get(node.get("table_name", "")))
         return Block(tree, leaves, self.roles, is_stage=is_stage)
 
+    def verbatim(self, sql: str, leaf: Leaf) -> Block:
+        """Return a block for a query over the leaf's slot that has no parse tree. It can only be run."""
+        tree = trees.select([trees.star()], leaf.ref)
+        self._templates[id(tree)] = (tree, template_of(sql))
+        return Block(tree, [leaf], self.roles)
+
     def _stand_in(self, node: Node) -> str:
         return self.inputs.sql(node.key) if isinstance(node, Source) else empty(self.columns(node))
 

@@ -6,6 +6,7 @@ The look-up finds one row at most. It is an aggregate, so that a count of no row
 """
 
 from ondatra_sched.pipeline.analysis.functions import AGGREGATE
+from ondatra_sched.pipeline.incremental.plan.aggregates import COUNTS, NULL_FOR_NO_ROWS
 from ondatra_sched.pipeline.incremental.plan.correlation import outer_references
 from ondatra_sched.pipeline.incremental.plan.expressions import (
     calls_of,
@@ -20,12 +21,6 @@ from ondatra_sched.pipeline.incremental.rewrites.site import INSIDE, Site, part,
 from ondatra_sched.sql import trees
 from ondatra_sched.sql.trees import Tree
 
-_COUNTS = {"count", "count_star"}
-_NULL_FOR_NO_ROWS = {
-    *("sum", "avg", "mean", "min", "max", "median", "mode", "bool_and", "bool_or", "arg_min", "arg_max"),
-    *("min_by", "max_by", "stddev", "stddev_samp", "stddev_pop", "variance", "var_samp", "var_pop"),
-    *("quantile_cont", "quantile_disc", "string_agg"),
-}
 _INTEGERS = {"TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT"}
 
 
@@ -59,7 +54,7 @@ def _look_up(site: Site, test: Tree) -> tuple[Leaf, Tree] | None:
     outer = {*map(id, outer_references(scopes, tree, inner.leaves))}
     ties = [one for one in conjuncts(tree["where_clause"]) if outer & {*map(id, trees.nodes(one))}]
     if (
-        {*map(name_of, calls)} - _COUNTS - _NULL_FOR_NO_ROWS
+        {*map(name_of, calls)} - COUNTS - NULL_FOR_NO_ROWS
         or len(ties) != len(outer)
         or not ties
         or not all(tie["type"] == "COMPARE_EQUAL" for tie in ties)
@@ -87,7 +82,7 @@ def _look_up(site: Site, test: Tree) -> tuple[Leaf, Tree] | None:
             return None
         value = trees.call("max", part(parts.index(node)))
         zero = trees.constant("INTEGER", "0")
-        return trees.operator("OPERATOR_COALESCE", value, zero) if name_of(node) in _COUNTS else value
+        return trees.operator("OPERATOR_COALESCE", value, zero) if name_of(node) in COUNTS else value
 
     leaf = Leaf(grouped, INSIDE)
     where = [

@@ -10,6 +10,7 @@ from typing import TypedDict
 
 from ondatra_sched.pipeline.incremental.inputs import union
 from ondatra_sched.pipeline.incremental.plan.aggregates import (
+    COUNTS,
     counts_rows,
     grouping,
     is_key,
@@ -66,7 +67,7 @@ def prepare(scopes: Scopes, node: Node) -> Merge | None:
             proofs.append(f"{_net(name)} <> 0")
             if name_of(output) == "sum" and counted in outputs:
                 items[-1] = f"CASE WHEN {_net(f'c{outputs.index(counted)}')} > 0 THEN {_net(name)} END"
-            elif name_of(output) not in ("count", "count_star"):
+            elif name_of(output) not in COUNTS:
                 doubts.append(f"{lost} IS NOT NULL AND {_net(name)} = 0")  # or is it NULL?
         else:
             items.append(kept)
