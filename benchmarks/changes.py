@@ -9,6 +9,7 @@ from benchmarks.workloads import (
     CHAIN,
     CHANGED_ROWS,
     HELD_OUT,
+    HELP_DESK,
     MARTS,
     ROWS_PER_FILE,
     SENSORS,
@@ -36,6 +37,10 @@ def sensors(bench: Bench) -> Iterator[Figure]:
 
 def marts(bench: Bench) -> Iterator[Figure]:
     yield from _workload(bench, MARTS)
+
+
+def help_desk(bench: Bench) -> Iterator[Figure]:
+    yield from _workload(bench, HELP_DESK)
 
 
 def held_out(bench: Bench) -> Iterator[Figure]:

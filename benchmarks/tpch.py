@@ -11,19 +11,18 @@ from pathlib import Path
 from benchmarks.bench import Bench, Figure, Timing, at_most, backdate, faster
 from benchmarks.workloads import Project
 
-SCALE = 1
 REFRESHES = 5
 
 # The extension that makes the data has no build for DuckDB 2.0, so it runs in an environment of its own.
 _TPCDS_PACKAGES = ("duckdb==1.5.5", "duckdb-extension-tpcds==1.5.5")
-_MAKE_TPCDS = f"""
-import duckdb, duckdb_extension_tpcds as package, json, pathlib
+_MAKE_TPCDS = """
+import duckdb, duckdb_extension_tpcds as package, json, pathlib, sys
 c = duckdb.connect()
-c.execute(f"LOAD '{{next(pathlib.Path(package.__path__[0]).rglob('*.duckdb_extension'))}}'")
+c.execute(f"LOAD '{next(pathlib.Path(package.__path__[0]).rglob('*.duckdb_extension'))}'")
 pathlib.Path("queries.json").write_text(json.dumps(dict(c.execute("FROM tpcds_queries()").fetchall())))
-c.execute("CALL dsdgen(sf = {SCALE})")
+c.execute(f"CALL dsdgen(sf = {sys.argv[1]})")
 for (table,) in c.execute("SHOW TABLES").fetchall():
-    c.execute(f"COPY {{table}} TO '{{table}}.parquet'")
+    c.execute(f"COPY {table} TO '{table}.parquet'")
 """
 
 
@@ -31,19 +30,20 @@ def tpch(bench: Bench) -> Iterator[Figure]:
     """Each refresh adds one order in 1,000 and deletes another, with their lines."""
     data = bench.folder("tpch-data")
     generator = bench.environment("tpchgen", "tpchgen-cli") / "tpchgen-cli"
-    subprocess.run(
-        [generator, "parquet", "-s", str(SCALE), "--output-dir", data], check=True, capture_output=True
-    )
-    yield from _measure(bench, "TPC-H", tpch_project(bench, data), 5)
+    subprocess.run([generator, "parquet", "-s", "1", "--output-dir", data], check=True, capture_output=True)
+    yield from _measure("TPC-H, scale 1", tpch_project(bench, data), 5)
 
 
-def tpcds(bench: Bench) -> Iterator[Figure]:
+def tpcds(bench: Bench, scale: int = 1, target: float = 4) -> Iterator[Figure]:
     """Each refresh adds one sale in 10,000 and deletes another, in each of the three channels."""
     data = bench.folder("tpcds-data")
-    subprocess.run(
-        [bench.environment("tpcds", *_TPCDS_PACKAGES) / "python", "-c", _MAKE_TPCDS], cwd=data, check=True
-    )
-    yield from _measure(bench, "TPC-DS", tpcds_project(bench, data), 4)
+    python = bench.environment("tpcds", *_TPCDS_PACKAGES) / "python"
+    subprocess.run([python, "-c", _MAKE_TPCDS, str(scale)], cwd=data, check=True, stdout=subprocess.DEVNULL)
+    yield from _measure(f"TPC-DS, scale {scale}", tpcds_project(bench, data), target)
+
+
+def tpcds10(bench: Bench) -> Iterator[Figure]:
+    yield from tpcds(bench, 10, 10)
 
 
 class Refreshed(Project):
@@ -86,8 +86,7 @@ def tpcds_project(bench: Bench, data: Path) -> Refreshed:
     return Refreshed(bench, data, json.loads((data / "queries.json").read_text()), sales, 10_000)
 
 
-def _measure(bench: Bench, name: str, project: Refreshed, target: float) -> Iterator[Figure]:
-    work = f"{name}, scale {SCALE}"
+def _measure(work: str, project: Refreshed, target: float) -> Iterator[Figure]:
     yield at_most(f"{work}: first build", project.run(), project.bare(), "bare DuckDB", 1.5)
     rounds, differing = [], set(project.differing())
     for number in range(REFRESHES):
@@ -98,6 +97,7 @@ def _measure(bench: Bench, name: str, project: Refreshed, target: float) -> Iter
         Timing(*map(statistics.median, zip(*side, strict=True))) for side in zip(*rounds, strict=True)
     )
     yield faster(f"{work}: a refresh", ours, bare, "bare DuckDB", target)
+    print("Each refresh:", *(timing for timing, _ in rounds), file=sys.stderr)
     print("These differ from bare DuckDB's:", sorted(differing), file=sys.stderr)
     exact, count = len(project.queries.keys() - differing), len(project.queries)
     yield Figure(

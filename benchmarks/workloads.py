@@ -109,9 +109,9 @@ MARTS = Workload(
 )
 
 
-# A help desk's reports. The engine is not tuned to this one: keep it so.
-HELD_OUT = Workload(
-    "held out",
+# Reports with totals, ROLLUP, NOT IN, ASOF and LIMIT.
+HELP_DESK = Workload(
+    "help desk",
     """i AS message, i // 6 AS ticket, (hash(i // 6) % 300)::INTEGER AS agent,
         TIMESTAMP '2025-01-01' + to_seconds(i * 2) AS sent_at, hash(i, 1) % 3 = 0 AS is_reply,
         (hash(i, 2) % 900)::INTEGER AS words, nullif(hash(i, 3) % 6, 0)::INTEGER AS stars""",
@@ -140,6 +140,39 @@ HELD_OUT = Workload(
         "ASOF JOIN raw.rates ON sent_at >= since GROUP BY day",
         "mart.last_word": "SELECT DISTINCT ON (ticket) ticket, message, is_reply FROM raw.messages "
         "ORDER BY ticket, message DESC",
+    },
+)
+
+# A parcel carrier's reports. The engine is not tuned to this one: keep it so.
+HELD_OUT = Workload(
+    "held out",
+    """i AS scan, i // 5 AS parcel, (hash(i // 5) % 20000)::INTEGER AS sender,
+        (hash(i, 1) % 400)::INTEGER AS depot, TIMESTAMP '2025-01-01' + to_seconds(i * 2) AS scanned_at,
+        ['taken', 'sorted', 'sent', 'loaded', if(hash(i, 2) % 40 = 0, 'lost', 'delivered')][i % 5 + 1] AS step,
+        (hash(i // 5, 3) % 30000)::INTEGER AS grams""",
+    "grams + 1 AS grams",
+    {
+        "depots": "SELECT range::INTEGER AS depot, 'area ' || range % 9 AS area FROM range(400)",
+        "senders": "SELECT range::INTEGER AS sender, 'plan ' || range % 4 AS plan FROM range(20500)",
+    },
+    {
+        "raw.scans": "FROM 'data/facts/*.parquet'",
+        "raw.depots": "FROM 'data/depots.parquet'",
+        "raw.senders": "FROM 'data/senders.parquet'",
+        "staging.parcels": "SELECT parcel, sender, min(scanned_at) AS taken_at, max(grams) AS grams, "
+        "arg_max(step, scan) AS state FROM raw.scans GROUP BY ALL",
+        "mart.areas": "PIVOT (SELECT area, step FROM raw.scans JOIN raw.depots USING (depot)) ON step",
+        "mart.summary": "SELECT count(*) AS parcels, count(DISTINCT sender) AS senders, "
+        "count(*) FILTER (state = 'lost') / count(*) AS lost FROM staging.parcels",
+        "mart.growth": "WITH weeks AS (SELECT date_trunc('week', taken_at) AS week, sum(grams) AS grams "
+        "FROM staging.parcels GROUP BY 1) "
+        "SELECT *, grams - lag(grams) OVER (ORDER BY week) AS gain FROM weeks",
+        "mart.senders": "SELECT *, (SELECT max(taken_at) FROM staging.parcels p WHERE p.sender = s.sender) "
+        "AS last_at FROM raw.senders s",
+        "mart.heavy": "SELECT plan, quantile_disc(grams, 0.9) AS grams FROM staging.parcels "
+        "JOIN raw.senders USING (sender) GROUP BY plan",
+        "mart.open": "SELECT parcel FROM raw.scans WHERE step = 'taken' "
+        "EXCEPT SELECT parcel FROM raw.scans WHERE step = 'delivered'",
     },
 )
 

@@ -73,7 +73,7 @@ class Executor:
     def _foresee(self) -> None:
         """Bind the query, by making an empty table of it in memory, if its inputs' columns are known."""
         workspace, target, inputs = self._workspace, self._target, self._plan.inputs
-        awaited = workspace.unbound | (workspace.foreseen - {*target.tables, *target.model.check_tables})
+        awaited = workspace.unbound | workspace.foreseen.intersection(target.model.export_needs)
         workspace.foreseen.add(target.key)
         if target.is_fed:
             has_same_columns = self._plan.reason.cause is Cause.INPUTS

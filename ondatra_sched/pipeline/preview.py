@@ -90,7 +90,7 @@ def _why_left_out(workspace: Workspace, model: Model) -> str:
         name = workspace.graph.models[key].name
         if key in workspace.unbound:
             return f"not tried, since {name} was not"
-        if key in workspace.written and key not in (*model.tables, *model.check_tables):
+        if key in workspace.written and key in model.export_needs:
             return f"not tried: it reads the export of {name}, and a plan writes no export"
     return ""
 

@@ -100,7 +100,7 @@ class _Run:
             if workspace.is_dry or model.key not in outside:
                 return []
             # What it fetches may be made from a model's rows, or be that model's export.
-            first = set(model.needs) - {*model.check_tables, *([] if model.is_python else model.tables)}
+            first = {*model.export_needs, *(model.tables if model.is_python else [])}
             return updater.fetches(model, is_early=not first.isdisjoint(waiting))
 
         # All at once where they can be, so that the tables of one database are from one moment.

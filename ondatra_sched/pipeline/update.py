@@ -158,10 +158,9 @@ class Updater:
     def _blame(self, model: Model) -> str:
         """A model whose table is right but whose export failed blocks only the readers of that file."""
         for key in model.needs:
-            if outcome := self._outcomes.get(key):
-                reads_export = key not in model.tables and key not in model.check_tables
-                if outcome.blame or (reads_export and outcome.result.action == FAILED):
-                    return outcome.blame or outcome.result.name
+            outcome = self._outcomes.get(key)
+            if outcome and (outcome.blame or (key in model.export_needs and outcome.result.action == FAILED)):
+                return outcome.blame or outcome.result.name
         return ""
 
     def _require_inputs(self, model: Model) -> None:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from ondatra_sched.digest import digest
@@ -207,6 +207,15 @@ def pending_files(layout: Layout) -> list[str]:
         return Deployment(settings, Watch(layout, settings.database)).pending()
     except (OndatraError, OSError):
         return []
+
+
+def release_problems(layout: Layout) -> list[str]:
+    """Say why the last tick could take up no commit, if so. Its PATH may be other than ours."""
+    store = ReleaseStore(layout)
+    with suppress(OndatraError, OSError):  # which fails each tick
+        store.load()
+    obstacle = store.index.told[0] if store.index.told else ""
+    return [f"No commit is released, since {obstacle.rstrip('.')}."] if obstacle else []
 
 
 def note_schedule(layout: Layout, *, is_installed: bool) -> None:

@@ -52,7 +52,7 @@ class Index:
     )  # a digest of each file of an edit that was rolled back
     undone: list[str] = field(default_factory=list)  # the tokens of releases that were, newest last
     pinned: list[str] = field(default_factory=list)  # modules that a source imported, though by no statement
-    told: list[str] = field(default_factory=list)  # what the log last said of the edits that wait
+    told: list[str] = field(default_factory=list)  # as last logged: why git failed, then the edits that wait
 
 
 class ReleaseStore:

@@ -18,7 +18,7 @@ ROWS = "SELECT i AS id, i % 50 AS k, TIMESTAMPTZ '2026-01-01 20:00Z' AS seen FRO
 MARTS = {
     "a": "FROM raw WHERE k < 40",
     "b": "SELECT seen::DATE AS day, k, twice(count(*)) AS n FROM raw GROUP BY ALL",
-    "c": "SELECT id, n FROM a JOIN b USING (k) WHERE k = 1",
+    "c": "SELECT id, n FROM a JOIN b USING (k) WHERE id > 29990",
     "d": "SELECT k, max(id) AS id FROM a GROUP BY k",
 }
 

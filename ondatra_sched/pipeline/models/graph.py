@@ -134,6 +134,7 @@ class Graph:
         data = [key for key in dict.fromkeys([*model.tables, *writers]) if key in self.models]
         self.check_edges[model.key] = [k for k in model.check_tables if k in self.models and k not in data]
         model.needs = data + self.check_edges[model.key]
+        model.export_needs = [key for key in writers if key not in (*model.tables, *model.check_tables)]
 
     def _scans(self, model: Model) -> list[Scan]:
         return [*(read.scan for read in model.info.reads), Scan("", tuple(self.read_paths(model)))]

@@ -39,6 +39,7 @@ class Model:
     tables: list[str] = field(default_factory=list)  # the keys of what its query reads
     check_tables: list[str] = field(default_factory=list)
     needs: list[str] = field(default_factory=list)  # the keys of the models that come first
+    export_needs: list[str] = field(default_factory=list)  # those of them of which it reads only an export
     always: str = ""  # why it runs every time
     volatile: bool = False  # it, or a view that it reads, uses now(), random() or the like
     keeps_order: bool = False  # its rows have an order, and something depends on that
