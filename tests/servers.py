@@ -7,7 +7,9 @@ The fixtures `postgres_server`, `postgres_standby`, `pgbouncer` and `mariadb_ser
 import os
 import shutil
 import signal
+import socket
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import contextmanager
@@ -35,6 +37,18 @@ def program(name):
     if not found:
         unavailable(f"it needs {name}")
     return found
+
+
+@contextmanager
+def reserved_port():
+    """A loopback port for a server to listen on. Linux lets us hold it meanwhile, so nobody else gets it."""
+    with socket.socket() as held:
+        held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        held.bind(("127.0.0.1", 0))
+        port = held.getsockname()[1]
+        if sys.platform != "linux":
+            held.close()
+        yield port
 
 
 class Server:

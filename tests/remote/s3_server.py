@@ -6,7 +6,6 @@ The fixture `bucket` has a `dotenv` that names the endpoint and the keys, so tha
 import json
 import os
 import shutil
-import socket
 import subprocess
 import tempfile
 import time
@@ -16,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.servers import program
+from tests.servers import program, reserved_port
 
 KEY, SECRET = "test-access-key", "test-secret/key+0123456789"
 _BUCKET = "lake"
@@ -24,13 +23,10 @@ _numbers = count()
 
 
 class S3Server:
-    def __init__(self, folder):
+    def __init__(self, folder, new_port):
         self.folder = folder
-        with ExitStack() as stack:
-            sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(8)]
-            ports = iter([held.getsockname()[1] for held in sockets])
         self.ports = {
-            f"{part}.port{kind}": next(ports)
+            f"{part}.port{kind}": new_port()
             for part in ("master", "volume", "filer", "s3")
             for kind in ("", ".grpc")
         }
@@ -86,7 +82,8 @@ class S3Server:
 
 @contextmanager
 def running_s3():
-    server = S3Server(tempfile.mkdtemp(prefix="s3", dir="/tmp" if os.name == "posix" else None))
+    folder, ports = tempfile.mkdtemp(prefix="s3", dir="/tmp" if os.name == "posix" else None), ExitStack()
+    server = S3Server(folder, lambda: ports.enter_context(reserved_port()))
     try:
         command = server.command()
         with open(server.log, "w") as log:
@@ -98,6 +95,7 @@ def running_s3():
             process.kill()
             process.wait()
     finally:
+        ports.close()
         shutil.rmtree(server.folder)
         for name, port in server.ports.items():  # no option moves these sockets
             Path(f"/tmp/seaweedfs-{name.partition('.')[0]}-grpc-{port}.sock").unlink(missing_ok=True)

@@ -5,7 +5,6 @@ import email
 import email.policy
 import ipaddress
 import json
-import socket
 import ssl
 import threading
 from contextlib import contextmanager
@@ -13,6 +12,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
 import pytest
+
+from tests.servers import reserved_port
 
 
 class Heard(NamedTuple):
@@ -137,11 +138,11 @@ def mailbox():
     """A real SMTP server. Its `url` is Apprise's for it."""
     from aiosmtpd.controller import Controller
 
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
     box = Mailbox()
-    box.url = f"mailto://127.0.0.1:{port}?from=ondatra@example.com&to=finance@example.com"
-    controller = Controller(box, hostname="127.0.0.1", port=port)
-    controller.start()
+    with reserved_port() as port:
+        box.url = f"mailto://127.0.0.1:{port}?from=ondatra@example.com&to=finance@example.com"
+        # With no name given, it would ask DNS for one at each connection.
+        controller = Controller(box, "127.0.0.1", port, server_hostname="localhost", ready_timeout=60)
+        controller.start()
     yield box
     controller.stop()
