@@ -4,6 +4,7 @@ import os
 import subprocess
 import sysconfig
 import time
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import duckdb
@@ -16,6 +17,14 @@ REPOSITORY = Path(__file__).parent.parent
 SHARED = REPOSITORY.parent / "shared"
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 PROGRAM = str(SCRIPTS / f"ondatrasql{sysconfig.get_config_var('EXE')}")
+
+
+def wait_out_midnight(zone=None):
+    """For a test that needs one date all through. Returns the time at which that date ends."""
+    soon = datetime.now(zone) + timedelta(minutes=2)
+    midnight = soon.replace(hour=0, minute=0, second=0, microsecond=0)
+    time.sleep(max(midnight.timestamp() + 1 - time.time(), 0))
+    return (midnight + timedelta(days=1)).timestamp()
 
 
 class Heard(Observer):

@@ -3,13 +3,14 @@
 import io
 import re
 import shutil
+from zoneinfo import ZoneInfo
 
 import openpyxl
 
 from tests.runs.services import mailbox
 from tests.runs.ticks import printed, tick
 from tests.servers import READER
-from tests.support import REPOSITORY, Folder
+from tests.support import REPOSITORY, Folder, wait_out_midnight
 
 __all__ = ["mailbox"]
 
@@ -20,6 +21,7 @@ FROM orders JOIN order_lines ON order_id = id WHERE status = 'paid' GROUP BY 1 O
 
 
 def test_the_shop(tmp_path, postgres_server, mailbox):
+    wait_out_midnight(ZoneInfo("Europe/Paris"))  # or `verify` finds a model of current_date a day behind
     shop = Folder(shutil.copytree(REPOSITORY / "examples/shop", tmp_path / "shop"))
     name = postgres_server.new_database()
 

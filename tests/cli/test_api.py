@@ -5,6 +5,7 @@ import pytest
 
 from ondatra_sched import OndatraError, Project
 from tests.runs.ticks import printed, settle
+from tests.schedule.machines import FAR
 
 
 @pytest.fixture
@@ -21,9 +22,9 @@ def test_it_returns_what_json_prints(project, api):
     assert api.history(model="b") == printed(project.cli("history", "--json", "--model", "b")) != []
     assert api.graph() == printed(project.cli("graph", "--json"))
     assert api.verify() == printed(project.cli("verify", "--json"))
-    arguments = ("schedule", "0 6 1 1 *", "--backend", "launchd", "--dry-run", "--json")
+    arguments = ("schedule", FAR, "--backend", "launchd", "--dry-run", "--json")
     assert (
-        api.schedule("0 6 1 1 *", backend="launchd", dry_run=True)["next_runs"]
+        api.schedule(FAR, backend="launchd", dry_run=True)["next_runs"]
         == printed(project.cli(*arguments))["next_runs"]
     )
 

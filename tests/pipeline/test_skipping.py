@@ -7,6 +7,7 @@ import duckdb
 import pytest
 
 from ondatra_sched.runs.snapshot import idle_report
+from tests.support import wait_out_midnight
 
 
 @pytest.fixture
@@ -111,10 +112,10 @@ def test_a_setting_is_an_input_but_a_memory_limit_is_not(project):
 
 
 def test_current_date_runs_once_the_date_changes(project, monkeypatch):
+    tomorrow = wait_out_midnight()
     project.model("today", "SELECT current_date AS day")
     project.idle()
     assert worked(project) == set()
-    tomorrow = time.time() + 86_400
     with monkeypatch.context() as patched:
         patched.setattr(time, "time", lambda: tomorrow)
         assert idle_report(project.layout, project.database) is None
