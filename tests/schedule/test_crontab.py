@@ -89,7 +89,7 @@ def test_a_crontab_program_is_no_scheduler_without_its_daemon(crontab, shop, ins
     if installed_first:
         crontab.install(shop)
     stop = (
-        'pid=$(cat /run/crond.pid); kill "$pid"; while grep -q "^State:.[RS]" /proc/$pid/status; do :; done'
+        'pid=$(cat /run/crond.pid); kill "$pid"; while grep -q "^State:.[RSD]" /proc/$pid/status; do :; done'
     )
     crontab.call("sh", "-c", stop)
     if installed_first:

@@ -284,7 +284,9 @@ def test_the_controller_reads_each_real_schedule_as_cronsim_does(plane, shop, tm
         items.append(item | {"status": {"lastScheduleTime": f"{next(past):%FT%TZ}"}})
     (tmp_path / "all.json").write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
     shop.kubectl("create", "-f", tmp_path / "all.json")
-    shop.kubectl("replace", "-f", tmp_path / "all.json", "--subresource=status")
+    # A `replace` is refused if the controller writes in the middle of it, as it may at the top of a minute.
+    how = ("--server-side", "--force-conflicts", "--subresource=status")
+    shop.kubectl("apply", *how, "-f", tmp_path / "all.json")
 
     def made():
         names = shop.kubectl("get", "jobs", "-o=name").replace("job.batch/c", "").split()

@@ -18,6 +18,14 @@ verb, target, *rest = sys.argv[1:]
 state["calls"].append(verb)
 
 
+def is_running(pid):
+    """Its `cmdline` would not tell, since that is empty for a moment in each exec."""
+    try:
+        return b"State:\tZ" not in Path(f"/proc/{pid}/status").read_bytes()
+    except OSError:
+        return False
+
+
 def answer(code, complaint=""):
     STATE.write_text(json.dumps(state))
     print(complaint, file=sys.stderr)
@@ -58,8 +66,7 @@ if verb == "bootout":
             os.kill(job["pid"], signal.SIGTERM)
     answer(0)
 if verb == "kickstart" and job:
-    running = Path(f"/proc/{job.get('pid')}/cmdline")
-    if not (running.exists() and running.read_bytes()):
+    if not is_running(job.get("pid")):
         with open(job["StandardOutPath"], "ab") as log:
             job["pid"] = subprocess.Popen(
                 job["ProgramArguments"],

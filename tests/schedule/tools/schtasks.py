@@ -18,6 +18,14 @@ def value(option):
     return options[options.index(option) + 1]
 
 
+def is_running(pid):
+    """Its `cmdline` would not tell, since that is empty for a moment in each exec."""
+    try:
+        return b"State:\tZ" not in Path(f"/proc/{pid}/status").read_bytes()
+    except OSError:
+        return False
+
+
 def fail(complaint):
     sys.stderr.buffer.write(f"FEHLER: {complaint}\r\n".encode("cp850"))
     sys.exit(1)
@@ -64,8 +72,7 @@ if os.name == "nt":
         with open(pid_file, "w+") as held:
             subprocess.Popen(command, stdin=held, cwd="/", **quiet)
 else:
-    running = Path(f"/proc/{pid_file.read_text() if pid_file.exists() else None}/cmdline")
-    if not (running.exists() and running.read_bytes()):
+    if not (pid_file.exists() and is_running(pid_file.read_text())):
         environment = {name: os.environ[name] for name in ("HOME", "PATH")}
         process = subprocess.Popen(shlex.split(command), env=environment, cwd="/", **quiet)
         pid_file.write_text(str(process.pid))
