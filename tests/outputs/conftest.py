@@ -25,7 +25,7 @@ class App:
     def connect(self):
         if not self.server:
             self.path.parent.mkdir(exist_ok=True)
-            return sqlite3.connect(self.path, isolation_level=None, check_same_thread=False)
+            return sqlite3.connect(self.path, 60, isolation_level=None, check_same_thread=False)
         connection = self.server.connect(self.database)
         if self.kind == "mysql":
             connection.query("SET sql_mode = 'ANSI_QUOTES'")

@@ -126,6 +126,7 @@ def test_counts_are_the_net_change_or_else_the_size(project):
     project.model("a", "SELECT * FROM range(301)")
     project.model("b", "SELECT * FROM range(301)")
     lines = [line.split()[:4] for line in project.cli("run").stdout.splitlines() if line.startswith("main.")]
+    lines.sort()  # a and b may run side by side, if their last builds were slow
     assert lines[:2] == [["main.a", "rebuild", "301", "rows"], ["main.b", "rebuild", "+1", "its"]]
 
 

@@ -226,7 +226,7 @@ def environment(project):
 
 
 def test_delivery_has_a_time_limit(server, monkeypatch, tmp_path, environment):
-    monkeypatch.setattr(web, "TIME_LIMIT_SECONDS", 0.2)
+    monkeypatch.setattr(web, "TIME_LIMIT_SECONDS", 2)  # its socket's own limit is only as much later
     monkeypatch.setattr(command, "TIME_LIMIT_SECONDS", 0.2)
     server.answering.clear()
     with pytest.raises(OndatraError, match="no answer within"):
