@@ -5,19 +5,8 @@ from collections.abc import Iterator
 import duckdb
 
 from benchmarks.bench import Bench, Figure, Timing, at_most, faster, side_by_side
-from benchmarks.workloads import (
-    CHAIN,
-    CHANGED_ROWS,
-    HELD_OUT,
-    HELP_DESK,
-    MARTS,
-    ROWS_PER_FILE,
-    SENSORS,
-    Large,
-    Project,
-    Small,
-    Workload,
-)
+from benchmarks.projects import CHANGED_ROWS, ROWS_PER_FILE, Large, Project, Small
+from benchmarks.workloads import CHAIN, HELD_OUT, HELP_DESK, MARTS, SENSORS, Workload
 
 BARE = "bare DuckDB"
 MEMORY_LIMIT_MB = 2000

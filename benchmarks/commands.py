@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.bench import REPOSITORY, Bench, Figure, Timing, at_most, side_by_side
+from benchmarks.projects import Small
 from benchmarks.ticks import settled
-from benchmarks.workloads import Small
 
 TICKS_IN_A_YEAR = 365 * 24 * 12
 TYPER_APP = "import typer\napp = typer.Typer()\napp.command()(lambda: None)\napp([])"

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from benchmarks.bench import Bench, Figure, at_most, backdate, faster, side_by_side, timed
-from benchmarks.workloads import CHAIN, Project
+from benchmarks.projects import Project
+from benchmarks.workloads import CHAIN
 
 WORKBOOK_ROWS = 200_000
 _PANDAS = """

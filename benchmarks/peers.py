@@ -6,9 +6,10 @@ from itertools import count
 
 from benchmarks.bench import Bench, Figure, Timing, at_most, faster, side_by_side, timed
 from benchmarks.changes import add_and_run
+from benchmarks.projects import CHANGED_ROWS, Large, Project, Small
 from benchmarks.python_source import load_dicts
 from benchmarks.ticks import settled
-from benchmarks.workloads import CHAIN, CHANGED_ROWS, Large, Project, Small
+from benchmarks.workloads import CHAIN
 
 DBT = (
     "dbt-duckdb",

@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Callable, Iterator
 
 from benchmarks.bench import Bench, Figure, Timing, at_most, side_by_side
-from benchmarks.workloads import Small
+from benchmarks.projects import Small
 
 SHAPES = {
     "models (100, 1,000)": lambda times: {"models": 100 * times},

@@ -4,7 +4,7 @@ import subprocess
 from collections.abc import Callable, Iterator
 
 from benchmarks.bench import Bench, Figure, Timing, at_most, side_by_side
-from benchmarks.workloads import Small
+from benchmarks.projects import Small
 from ondatra_sched.schedule.argv import firing_argv
 
 IDLE_MEGABYTES = 20

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.bench import Bench, Figure, Timing, at_most, backdate, faster
-from benchmarks.workloads import Project
+from benchmarks.projects import Project
 
 REFRESHES = 5
 
