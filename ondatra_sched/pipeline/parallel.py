@@ -41,6 +41,7 @@ class Parallel:
         self._keys = {model.key for model in waiting}
         self._plans: dict[str, Plan | None] = {}  # None for a model that has to run alone
         self._running: set[str] = set()
+        self._is_off = False
 
     def update(self) -> bool:
         """Update all that can be, if the first and another have work. Return whether any was."""
@@ -49,10 +50,11 @@ class Parallel:
             return False
         if sum(plan.action != SKIP for plan in self._ready()) < 2:
             return False
-        if (threads := workspace.session.value("SELECT current_setting('threads')")) < 2:
+        if not (workers := self._open_workers()):
+            self._is_off = True
             return False
         deadline = time.monotonic() + _CHECKPOINT_AFTER_SECONDS
-        Workers(workspace.session).run(min(threads, _MOST_WORKERS), lambda one: self._work(one, deadline))
+        workers.run(lambda session: self._work(session, deadline))
         if waiting and time.monotonic() > deadline:
             workspace.session.run("CHECKPOINT")
         return len(waiting) < count
@@ -60,41 +62,54 @@ class Parallel:
     def _may_have_workers(self) -> bool:
         """Of all that `config/` may do to a session, only its macros and views can be done to another."""
         workspace, config = self._workspace, self._workspace.config
-        has_more = config.settings or config.queries or config.may_write or config.waiting
-        return workspace.access is Access.WRITE and not (has_more or workspace.catalog.temporary)
+        has_more = config.settings or config.queries or config.may_write or config.has_remote_access
+        is_off = self._is_off or has_more or config.waiting or workspace.catalog.temporary
+        return workspace.access is Access.WRITE and not is_off
+
+    def _open_workers(self) -> Workers | None:
+        session, statements = self._workspace.session, self._workspace.config.statements.values()
+        threads = min(session.value("SELECT current_setting('threads')"), _MOST_WORKERS)
+        # A definition may not bind now, as when the table under a view has lost a column.
+        with suppress(QueryError):
+            return Workers(session, threads, [one.sql for one in statements]) if threads > 1 else None
+        return None
 
     def _work(self, session: Worker, deadline: float) -> None:
-        main, progress, workspace = self._workspace, self._progress, self._workspace.through(session)
-        updater = Updater(workspace, Planner(workspace), progress)
-        for statement in workspace.config.statements.values():
-            statement.run(session)
+        workspace = self._workspace.through(session)
+        updater = Updater(workspace, Planner(workspace), self._progress)
         while time.monotonic() < deadline:
             session.wait_for(lambda: not self._running or self._ready())
             if not (ready := self._ready()):
                 return
             # The slowest goes first, so that it is not left running alone at the end.
-            plan = max(ready, key=lambda plan: Costs.of(plan.before).build_seconds)
-            self._waiting.remove(model := plan.target.model)
-            self._running.add(model.key)
-            for key in plan.inputs.tables:
-                self._share_change(main, key)
-            outcome = updater.update(model)
-            self._share_change(workspace, model.key)
-            self._running.remove(model.key)
-            if isinstance(error := progress.executed.get(model.key), QueryError) and error.is_out_of_memory:
-                del progress.executed[model.key], progress.outcomes[model.key]
-                self._plans[model.key] = None
-                self._waiting.appendleft(model)
-            else:
-                main.observer.finished(outcome.result)
+            self._update(workspace, updater, max(ready, key=lambda plan: Costs.of(plan.before).build_seconds))
+
+    def _update(self, workspace: Workspace, updater: Updater, plan: Plan) -> None:
+        model, progress = plan.target.model, self._progress
+        self._waiting.remove(model)
+        self._running.add(model.key)
+        for key in plan.inputs.tables:
+            self._share_change(self._workspace, key)
+        outcome = updater.update(model)
+        self._share_change(workspace, model.key)
+        self._running.remove(model.key)
+        if isinstance(error := progress.executed.get(model.key), QueryError) and error.is_out_of_memory:
+            del progress.executed[model.key], progress.outcomes[model.key]
+            self._plans[model.key] = None
+            self._waiting.appendleft(model)
+        else:
+            workspace.observer.finished(outcome.result)
 
     def _share_change(self, maker: Workspace, key: str) -> None:
         """A change is a temporary table, which only the session that made it sees."""
         start, change = maker.change_log.steps.get(key, ("", None))
         if change:
-            is_wanted = self._planner.has_use_for_change(key)
-            moved = replace(change, relation=shared(maker.session, change.relation)) if is_wanted else None
+            moved = None
+            with suppress(QueryError):  # with no memory for it, its readers are rebuilt
+                if self._planner.has_use_for_change(key):
+                    moved = replace(change, relation=shared(maker.session, change.relation))
             maker.change_log.record(key, start, moved)
+            maker.session.drop_scratch(keep=maker.change_log.relations)
 
     def _is_awaited(self, key: str) -> bool:
         return key in self._running or (key in self._keys and key not in self._progress.outcomes)

@@ -81,6 +81,7 @@ class Workspace:
             visit.fetches,
             is_aside=access is Access.ASIDE,
         )
+        self.is_worker = False  # other models may be updated meanwhile
         self.is_full = False  # all that can be rebuilt is to be
         self.reset: set[str] = set()  # the keys of the models that start afresh
         self.adopted: set[str] = set()  # and of those that take over tables which they did not build
@@ -101,6 +102,7 @@ class Workspace:
     def through(self, session: Session) -> "Workspace":
         """Return the workspace for a worker. It shares all that is known, and has its own transactions."""
         other = copy(self)
+        other.is_worker = True
         other.catalog, other.store = copy(self.catalog), copy(self.store)
         other.change_log = copy(self.change_log)
         other.session = other.catalog.session = other.store.session = other.change_log.session = session

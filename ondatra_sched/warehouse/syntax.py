@@ -154,7 +154,8 @@ def _open_pivots(sql: str) -> list[tuple[int, int]]:
         for index in [*outside_brackets(found, start + 1), len(found)]:
             word = found[index].word if index < len(found) else ")"
             if before and (word == "," or word in _ENDS_PIVOT_COLUMNS):
-                spans += [] if has_list else [(found[before].end, found[index - 1].end)]
+                is_open = not has_list and index - 1 > before  # a comma may end the columns
+                spans += [(found[before].end, found[index - 1].end)] if is_open else []
                 before, has_list = index, False
             if word == ")" or (before and word in _ENDS_PIVOT_COLUMNS):
                 break

@@ -10,11 +10,13 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from itertools import count
 
 from ondatra_sched.sql.quoting import literal
 from ondatra_sched.warehouse.session import QueryError, Row, Session
 
 _SHARED = "_ondatra_shared"
+_numbers = count()
 _HAS_NO_PLAN = ("BEGIN", "COMMIT", "ROLLBACK", "DROP ")
 _JOIN_SECONDS = 0.01  # on Windows, Ctrl-C does not end a longer wait
 
@@ -27,27 +29,29 @@ def shared(session: Session, relation: str) -> str:
     """Return the rows in a table that every session sees, until the database is closed."""
     if relation.startswith(_SHARED):
         return relation
-    name = session.scratch_name().replace("temp", _SHARED)
+    name = f"{_SHARED}.main.rows_{next(_numbers)}"
     session.run(f"CREATE TABLE {name} AS FROM {relation}")
     return name
 
 
 class Workers:
-    def __init__(self, main: Session) -> None:
+    def __init__(self, main: Session, threads: int, setup: Sequence[str] = ()) -> None:
+        """Open a session for each thread, and run `setup` in each."""
         self.main = main  # a worker may use it too, and then does not give way
         self.turn = threading.Condition(threading.Lock())
         self.queue: deque[Worker] = deque()  # those that are about to begin a statement
         self.running = 0  # statements
         self.disabled = ""  # the optimizers that those run without
         self.errors: list[BaseException] = []
-
-    def run(self, count: int, work: "Callable[[Worker], None]") -> None:
-        """Call `work` in each of `count` threads. If one raises, all stop, and this raises too."""
-        main = self.main
-        zone, threshold = main.rows(
+        zone, self._threshold = main.rows(
             "SELECT current_setting('TimeZone'), current_setting('checkpoint_threshold')"
         )[0]
-        sessions = [Worker(self, zone) for _ in range(count)]
+        setup = [f"SET enable_progress_bar = false; SET TimeZone = {literal(zone)}", *setup]
+        self._sessions = [Worker(self, setup) for _ in range(threads)]
+
+    def run(self, work: "Callable[[Worker], None]") -> None:
+        """Call `work` in a thread for each session, and close them. If one raises, all stop, as does this."""
+        main, sessions = self.main, self._sessions
         threads = [threading.Thread(target=self._work, args=(work, one), daemon=True) for one in sessions]
         main.run(f"ATTACH IF NOT EXISTS ':memory:' AS {_SHARED}")
         # A checkpoint gives rows new ids, also under a transaction that has only read the old ones so far.
@@ -69,7 +73,7 @@ class Workers:
             for session in sessions:
                 session.close()
             main.disable_optimizers("")
-            main.run(f"SET checkpoint_threshold = {literal(threshold)}")
+            main.run(f"SET checkpoint_threshold = {literal(self._threshold)}")
         if self.errors:
             raise self.errors[0]
 
@@ -83,12 +87,13 @@ class Workers:
 
 
 class Worker(Session):
-    def __init__(self, workers: Workers, zone: str) -> None:
+    def __init__(self, workers: Workers, setup: Sequence[str]) -> None:
         self._workers = workers
         self._disabled = ""
         self._waits = (0.0, 0.0)  # the seconds of those that have ended, and when the present one began
         self._start(workers.main.connection.cursor())
-        super().run(f"SET enable_progress_bar = false; SET TimeZone = {literal(zone)}")
+        for sql in setup:
+            super().run(sql)
 
     def run(self, sql: str, parameters: Sequence[object] | Mapping[str, object] | None = None) -> None:
         with self._giving_way(sql):

@@ -251,6 +251,16 @@ TRAPS = [
     "SELECT count(DISTINCT k) AS k, 0 AS g, median(v)::INT AS v, 'm' AS s FROM {a} x WHERE g = 1",
     "SELECT count(DISTINCT k) AS k, g, (avg(v) * 8)::INT AS v, 'a' AS s FROM {a} x GROUP BY ROLLUP (g)",
     "SELECT count(DISTINCT k) AS k, count(DISTINCT s) AS g, (avg(v) * 8)::INT AS v, 'a' AS s FROM {a} x",
+    "SELECT k, g, count(DISTINCT v) AS v, 't' AS s FROM {a} x GROUP BY k, ROLLUP (k, g)",
+    "SELECT k, g, count(DISTINCT v) AS v, 't' AS s FROM {a} x "
+    "GROUP BY GROUPING SETS (ROLLUP (g), ROLLUP (k))",
+    "SELECT 1 AS k, 2 AS g, count(DISTINCT v) AS v, 't' AS s FROM {a} x GROUP BY GROUPING SETS ((), ())",
+    "WITH t AS (SELECT k, g, sum(v) AS v FROM {a} x GROUP BY ALL UNION ALL SELECT 6, 0, 1), "
+    "p AS (PIVOT (FROM t WHERE k > 5) ON g, USING sum(v) GROUP BY k) "
+    "SELECT k, t.g, p.\"0\" AS v, 'p' AS s FROM t LEFT JOIN p USING (k)",
+    "WITH t AS (SELECT *, count(*) OVER (PARTITION BY g) AS n FROM {a} x), "
+    "p AS (PIVOT (FROM (SELECT k, g, n FROM t)) ON g USING max(n) GROUP BY k) "
+    "SELECT k, 0 AS g, count(*) AS v, 'p' AS s FROM (SELECT DISTINCT * FROM t) JOIN p USING (k) GROUP BY k",
     "SELECT k, count(DISTINCT k) AS g, count(DISTINCT g) AS v, 'k' AS s FROM {a} x GROUP BY ROLLUP (k)",
     "SELECT count(DISTINCT k) FILTER (g = 1) AS k, count(DISTINCT 1) AS g, sum(DISTINCT v) AS v, 'f' AS s "
     "FROM {a} x",

@@ -10,6 +10,7 @@ import pytest
 
 from ondatra_sched.pipeline import parallel
 from ondatra_sched.pipeline.executor import Executor
+from ondatra_sched.pipeline.incremental import costs, maintenance
 from ondatra_sched.warehouse.session import QueryError, Session
 from ondatra_sched.warehouse.workers import Workers
 from tests.support import PROGRAM
@@ -87,16 +88,39 @@ def test_what_only_one_session_has_keeps_the_models_in_that_one(shop, by_workers
     assert (by_workers, shop.query("SELECT DISTINCT seven FROM a")) == ([], [(7,)])
 
 
+def test_definitions_that_cannot_be_made_again_keep_the_models_in_one_session(shop, by_workers):
+    shop.write("config/view.sql", "CREATE VIEW stamps AS SELECT seen FROM raw")
+    shop.model("stamped", "FROM stamps")
+    shop.run()
+    shop.model("raw", "SELECT id, k FROM 'in/*.parquet'")
+    by_workers.clear()
+    actions = shop.actions()
+    assert [actions[f"main.{name}"] for name in ("a", "d", "stamped")] == ["rebuild", "rebuild", "failed"]
+    assert by_workers == []
+
+
+def test_a_change_that_cannot_be_shared_costs_a_rebuild(shop, monkeypatch):
+    shop.run()
+    monkeypatch.setattr(parallel, "shared", lambda session, _: session.run("SELECT error('no room')"))
+    shop.parquet("in/1.parquet", ROWS.format(50_002, 50_005))
+    assert shop.actions()["main.a"] == "rebuild"
+    assert_rebuilds_agree(shop)
+
+
 def test_a_model_that_runs_out_of_memory_beside_others_runs_again_alone(shop, monkeypatch):
-    write = Executor._write
+    build = maintenance.build_by_stages
 
-    def crowded(executor):
-        if executor._target.name == "a" and threading.current_thread() is not threading.main_thread():
+    def crowded(*arguments):
+        if threading.current_thread() is not threading.main_thread():
             raise QueryError(duckdb.OutOfMemoryException("Out of Memory Error"))
-        return write(executor)
+        return build(*arguments)
 
-    monkeypatch.setattr(Executor, "_write", crowded)
+    monkeypatch.setattr(costs, "ROWS_FOR_STAGES", 0)
+    monkeypatch.setattr(maintenance, "build_by_stages", crowded)
+    shop.model("top", "SELECT k, count(*) FROM raw GROUP BY k ORDER BY 2 DESC, 1 LIMIT 3")
     assert set(shop.actions().values()) == {"rebuild"}
+    shop.parquet("in/1.parquet", ROWS.format(50_002, 50_005))
+    assert shop.actions()["main.top"] == "incremental"
     assert_rebuilds_agree(shop)
 
 
@@ -134,7 +158,7 @@ def test_a_worker_has_the_settings_of_the_main_session_but_its_own_optimizers(tm
     with Session(str(tmp_path / "some.duckdb")) as main:
         main.run("SET TimeZone = 'Asia/Tokyo'")
         before = set(main.rows(settings))
-        Workers(main).run(3, work)
+        Workers(main, 3).run(work)
         assert set(main.rows(settings)) == before
     differing = {name for found in seen for name, _ in found - before}
     assert differing == {"checkpoint_threshold", "wal_autocheckpoint"}

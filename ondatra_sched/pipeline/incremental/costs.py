@@ -123,8 +123,6 @@ class Costs:
             self.pause = min(4 << min(self.losses, 8), _LONGEST_PAUSE)
 
     def note_seconds(self, seconds: float) -> None:
-        """Note what a small change took. If a race was due, the query has just lost it."""
-        self.query_takes_over = self.time_to_beat or self.query_takes_over
         self.change_seconds = round((3 * (self.change_seconds or seconds) + seconds) / 4, 5)
 
     @staticmethod

@@ -105,7 +105,9 @@ def build(workspace: Workspace, plan: Plan, table: str, *, by_stages: bool = Tru
 
 
 def is_race_due(plan: Plan) -> bool:
-    return bool(Costs.of(plan.before).time_to_beat)
+    """An input that has shrunk may soon be filled again, so a win would say little."""
+    costs = Costs.of(plan.before)
+    return bool(costs.time_to_beat) and 2 * _input_rows(plan) >= costs.build_rows
 
 
 def race(workspace: Workspace, plan: Plan, table: str) -> WriteResult:
@@ -126,6 +128,8 @@ def update(workspace: Workspace, plan: Plan) -> WriteResult:
     costs, rows = Costs.of(plan.before), _input_rows(plan)
     if refusal := known_refusal(plan):
         raise refusal
+    if is_race_due(plan):  # and lost, since the change is tried
+        costs.query_takes_over = costs.time_to_beat
     from ondatra_sched.pipeline.incremental.maintenance import apply_changes
     from ondatra_sched.pipeline.incremental.reading import Reading
 
@@ -139,6 +143,8 @@ def update(workspace: Workspace, plan: Plan) -> WriteResult:
             program = reading.compile(may_store=False)
         except Unsupported as found:
             raise Unsupported(str(found), is_lasting=True) from None
+        if program["stages"] and costs.is_hopeless:
+            raise Unsupported("its stages could not be stored", is_lasting=True)
         if program["stages"]:
             raise TooCostly(_NO_STAGE, is_lasting=True)
         costs.program = program if reading.may_keep(program) else None
@@ -163,6 +169,8 @@ def falling_back(workspace: Workspace) -> Iterator[None]:
     try:
         yield
     except QueryError as error:
+        if error.is_out_of_memory and workspace.is_worker:
+            raise  # alone, it may have enough
         # If the query is at fault, the rebuild says so. Else this met a row that a rebuild never computes.
         raise Unsupported(error.message.splitlines()[0]) from None
     except (NotIncremental, OndatraError, OSError, NotReady, MustWrite):

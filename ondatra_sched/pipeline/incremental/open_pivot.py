@@ -37,12 +37,15 @@ def compile_open_pivot(scopes: Scopes, top: Block, options: Options, open_column
     ):
         raise Unsupported(REASON)
     cells, clauses = _cells(scopes, block, pivot)
-    program = Compiler(scopes, cells, options).program()
-    stage = Leaf(Source(stage_input(len(program["stages"]))))
+    stage = Leaf(stored := Source(""))
     leaf = Leaf(scopes.verbatim(f"PIVOT {stage.slot} {clauses}", stage), pivot["alias"])
     leaf.ref["column_name_alias"] = pivot["column_name_alias"]
     around = Block(block.tree | {"from_table": leaf.ref}, [*block.leaves, leaf], block.roles)
     block.tree, block.leaves = around.tree, around.leaves
+    if set(blocks(cells)) & set(blocks(top)):  # the compiler would narrow it to what the cells need
+        raise Unsupported(REASON)
+    program = Compiler(scopes, cells, options).program()
+    stored.key = stage_input(len(program["stages"]))
     is_sorted = bool(modifier(top.tree, "ORDER"))
     result = Step(
         columns=[], query=compiled(scopes, top), strategies={}, why_whole=REASON, is_sorted=is_sorted

@@ -50,7 +50,7 @@ def rewrite(site: Site) -> Block | None:
     calls = _unique(calls_of(results, AGGREGATE, block.roles))
     has_sets = len(tree["group_sets"]) > 1
     if calls_of(keys, EXPANDING, block.roles) or (
-        has_sets and len(_unique(keys)) != len(tree["group_expressions"])
+        has_sets and not 0 < len(_unique(keys)) == len(tree["group_expressions"])
     ):
         return None
     distinct = [*filter(counts_distinct, calls)] if block.is_total or has_sets else []

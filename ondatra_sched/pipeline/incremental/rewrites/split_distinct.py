@@ -44,13 +44,15 @@ def _counts(site: Site, stage: Block, call: Tree, aliases: list[Tree]) -> Block:
     is_tuple = name_of(counted) == "row"  # which is never NULL, and which no table can hold
     values = [argument["expression"] for argument in counted["arguments"]] if is_tuple else [counted]
     by = [*keys, *values]
-    if any(by.count(value) > 1 or not of_class(value, "COLUMN_REF") for value in values):
+    if len({str(one).lower() for one in by}) < len(by) or not all(of_class(v, "COLUMN_REF") for v in values):
         raise Unsupported("a distinct count of a key or a constant")
+    # A set that is given twice would have each value counted twice.
+    sets = dict.fromkeys(tuple(sorted(one)) for one in stage.tree["group_sets"] or [[]])
     selected = [*by, *[grouping(by)] * bool(keys), trees.call("count_star")]
     each_value = stage.variant(
         select_list=[one | {"alias": part_name(n)} for n, one in enumerate(selected)] + aliases,
         group_expressions=by,
-        group_sets=[[*one, *range(len(keys), len(by))] for one in stage.tree["group_sets"] or [[]]],
+        group_sets=[[*one, *range(len(keys), len(by))] for one in sets],
         is_stage=True,
     )
     groups = [f"{part_name(number)} AS key{number}" for number in range(len(keys))]

@@ -32,7 +32,8 @@ class AffectedKeys:
             if len(texts) <= (_MOST_LITERALS_BESIDE_NULL if None in texts else _MOST_LITERALS)
         ][:_MOST_LISTS]
         # A test of one key can be made before a join, where that of all keys comes after it.
-        self._unlisted = [index for index, _ in found[:1] if width > 1 and found[:1] != self._lists[:1]]
+        most_varied = found[0] if found and width > 1 else None
+        self._unlisted = [most_varied[0]] if most_varied and most_varied not in self._lists else []
 
     def _values(self, session: Session, positions: list[int]) -> list[list[str | None]]:
         """Return the distinct values of these keys, as text. A list that is too long may be cut."""

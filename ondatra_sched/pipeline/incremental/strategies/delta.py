@@ -46,6 +46,10 @@ class Delta(NamedTuple):
         return Delta(added, removed, signed)
 
     @property
+    def sides(self) -> tuple[list[str], list[str]]:
+        return self.added, self.removed
+
+    @property
     def rows(self) -> str:
         """A query for the rows of both sides."""
         if self.added and self.removed:
@@ -127,7 +131,7 @@ class Turn(NamedTuple):
 
     def delta(self) -> Delta:
         if self.is_joined:
-            added, removed = ([self.over(union(rows))] if rows else [] for rows in self.own[:2])
+            added, removed = ([self.over(union(rows))] if rows else [] for rows in self.own.sides)
             if added and removed and "by_sign" in self.query:
                 return Delta(added, removed, [self.over(union(self.own.signed), self.query["by_sign"])])
             return Delta.of_sides(added, removed)
@@ -172,13 +176,15 @@ def _of_operand(inputs: Inputs, operand: Operand, largest: int) -> Delta:
     if operand.get("is_joined") and is_short and not may_cancel:
         return found
     return Delta.of(
-        net(inputs.session, [Column(*column) for column in query["columns"]], *found[:2], is_published=False)
+        net(
+            inputs.session, [Column(*column) for column in query["columns"]], *found.sides, is_published=False
+        )
     )
 
 
 def _of_union(inputs: Inputs, query: Query) -> Delta:
     """The branches without a change stay, empty, since they have a say in the types."""
-    changed = _changed_operands(inputs, query)
+    changed = {slot: own.sides for slot, own in _changed_operands(inputs, query).items()}
     empties = {
         slot: f"FROM ({inputs.sql(one['query'])}) WHERE false" for slot, one in query["operands"].items()
     }
