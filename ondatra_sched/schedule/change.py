@@ -74,7 +74,7 @@ def _follow(installed: Installed, backend: Backend, entry: Entry) -> Entry:
     is_here = (unit.root, unit.inode) == (installed.layout.root, installed.inode)
     if keeps_program and is_here and not installed.is_outdated(entry):
         return entry
-    if entry.backend != backend.name:
+    if not installed.carries_on(entry, backend):
         unit = unit._replace(since=int(backend.now), zone="")
     program = unit.program if keeps_program else backend.program()
     moved = backend.render(unit._replace(root=installed.layout.root, inode=installed.inode, program=program))

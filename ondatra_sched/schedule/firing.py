@@ -145,11 +145,11 @@ class Firing:
 
     def is_extra(self) -> bool:
         """Return whether this firing is no slot of the schedule. Ask after `take_trigger`."""
-        if not self._guard or self._handover:
+        is_manual = self.trigger == "manual"  # it serves a slot that has passed, and is never dropped
+        if not self._guard or (self._handover and not is_manual):
             return False
         from ondatra_sched.schedule.guard import EARLY_SECONDS
 
-        is_manual = self.trigger == "manual"  # it serves a slot that has passed, and is never dropped
         is_slot = self._guard.take_slot(0 if is_manual else EARLY_SECONDS)
         is_exact = "--exact" in self._guard_options and self._guard.is_in_its_zone
         return not (is_slot or is_manual or is_exact)

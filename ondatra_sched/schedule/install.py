@@ -31,6 +31,8 @@ def dry_run(
 ) -> dict[str, Any]:
     parsed = parse_cron(cron)
     installed = Installed(layout, Backends(shell_zone(), layout))
+    if not backend:  # or else it would show the files of another scheduler than the project's
+        installed.backends.require_all_read()
     target = installed.backends[installed.backend_name(backend)]
     entry = _render(installed, target, parsed.text, timezone)
     zone = target.zone_of(entry.unit)
@@ -63,8 +65,8 @@ def install(
     preview.claim(force)
     chosen = preview.ready_backend(backend).name
     with changing(layout) as installed:
-        installed.claim(force)
         target = installed.ready_backend(chosen)
+        installed.claim(force)
         notes = change(installed, target, [_render(installed, target, cron, timezone)], is_typed=True)
         note_schedule(layout, is_installed=not target.traits.is_remote)  # there, the image is the release
         memory.forget(layout, memory.MARK + PIPELINE)

@@ -29,7 +29,10 @@ class Installed:
             known_id = next(ours, None) or new_id(layout)
             self.entries = [entry for entry in self.entries if entry.unit.project_id == known_id]
         self.project_id = known_id
-        self.jobs = {entry.unit.job: entry for entry in self.entries if entry.unit.job != WATCHER}
+
+    @property
+    def jobs(self) -> dict[str, Entry]:
+        return {entry.unit.job: entry for entry in self.entries if entry.unit.job != WATCHER}
 
     def find(self, job: str) -> Entry | None:
         """Return the job's unit or None. Raise if a scheduler that may hold it could not be read."""
@@ -75,6 +78,8 @@ class Installed:
         """Return the prepared backend. A project stays with the one it has until another is asked for."""
         backend = self.backends[self.backend_name(asked)] if asked or self.entries else self.backends.choose()
         backend.prepare()
+        if backend.traits.is_remote and all(entry.backend != backend.name for entry in self.entries):
+            self.entries += backend.read(self.project_id)  # only now is it known where to look
         return backend
 
     def unit_for(
@@ -90,14 +95,24 @@ class Installed:
         """Return a unit for this folder. Its slots count from now, unless they are those of the old one."""
         old = self.jobs.get(job)
         since = int(self.backends.now)
-        is_same = old and (old.backend, old.unit.cron, old.unit.timezone) == (backend.name, cron, timezone)
-        if old and is_same and (old.unit.suspended if suspended else old.active):
+        is_same = old and (old.unit.cron, old.unit.timezone) == (cron, timezone)
+        if (
+            old
+            and is_same
+            and self.carries_on(old, backend)
+            and (old.unit.suspended if suspended else old.active)
+        ):
             since = old.unit.since
         unit = Unit(
             self.project_id, job, self.layout.root, self.inode, backend.program(), cron, suspended, since
         )
         zone = old.unit.zone if old and old.backend == backend.name else ""  # a remote scheduler keeps it
         return unit._replace(zone=zone, timezone=timezone, pinned=pinned)
+
+    def carries_on(self, old: Entry, backend: Backend) -> bool:
+        """Return whether a new unit's ticks will know which slots `old` has served. A clone's will not."""
+        is_this_folder = old.unit.root == self.layout.root or old.unit.inode == self.inode
+        return old.backend == backend.name and (is_this_folder or backend.traits.is_remote)
 
     def unit_like(self, old: Unit, backend: Backend, *, suspended: bool) -> Unit:
         """Return a unit for this folder, with the cron and the zone of `old`."""

@@ -81,6 +81,7 @@ def why_absent(layout: Layout, job: str) -> list[str]:
 def job_states(layout: Layout) -> list[Json]:
     """Return a row for each job that is scheduled, is in `ondatra.toml` or has ever run."""
     installed = Installed(layout)
+    installed.backends.require_all_read()
     try:
         written = {name: job.cron for name, job in load_settings(layout).jobs.items()}
     except OndatraError:  # what is installed still runs, or fails, and that is worth seeing

@@ -8,9 +8,11 @@ from importlib.resources import files as package_files
 from zlib import crc32
 
 from ondatra_sched.cron.expression import Cron
+from ondatra_sched.cron.parse import parse_cron
 from ondatra_sched.cron.portable import portable_fields
 from ondatra_sched.cron.superset import meets_clock_changes
-from ondatra_sched.cron.zone import Zone
+from ondatra_sched.cron.upcoming import upcoming
+from ondatra_sched.cron.zone import Zone, changes_ahead
 from ondatra_sched.errors import WRONG_USAGE, OndatraError
 from ondatra_sched.project.layout import SETTINGS_FILE, Layout
 from ondatra_sched.project.settings import PIPELINE, load_settings
@@ -19,7 +21,8 @@ from ondatra_sched.schedule.argv import HANDOVER
 from ondatra_sched.schedule.backend import Backend
 from ondatra_sched.schedule.kubernetes import places, summary
 from ondatra_sched.schedule.kubernetes.cluster import CHECK_RIGHTS, Cluster, Json, choose_cluster
-from ondatra_sched.schedule.kubernetes.pods import PodLog, PodRuns, launches_of
+from ondatra_sched.schedule.kubernetes.pods import Launch, PodLog, PodRuns, launches_of
+from ondatra_sched.schedule.memory import inode_of
 from ondatra_sched.schedule.run_state import RunState
 from ondatra_sched.schedule.unit import NAME_PATTERN, Entry, File, Unit, read_record
 from ondatra_sched.schedule.zones import UNNAMED, named_zone
@@ -38,6 +41,7 @@ class Kubernetes(Backend):
         self._homes: dict[str, Cluster] = {}  # where each project that was read has its CronJobs
         self._objects: dict[str, list[Json]] = {}
         self._chosen: Cluster | None = None
+        self._has_begun = False  # to change the cluster
 
     def label(self, unit: Unit) -> str:
         """Return a name that Kubernetes allows: short, with no capital and no underscore."""
@@ -70,6 +74,13 @@ class Kubernetes(Backend):
     def files(self, unit: Unit, record: str) -> tuple[File, ...]:
         from ondatra_sched.schedule.render import render
 
+        is_unnamed = not unit.timezone and unit.zone == self.zone.name == UNNAMED
+        if is_unnamed and (self.zone.offset(self.now) or changes_ahead(self.zone, self.year)):
+            raise OndatraError(
+                "Kubernetes needs the name of a time zone, and this machine does not name its own.",
+                f'Add a line such as timezone = "Europe/Paris" at the top of {SETTINGS_FILE}.',
+                WRONG_USAGE,
+            )
         settings, timing = read_settings(unit.root), self.timing(unit)
         home = self._homes.get(unit.project_id)
         command, *args = unit._replace(root=".", inode=0).argv(self.name, timing.guard)
@@ -100,6 +111,8 @@ class Kubernetes(Backend):
 
     def read(self, project_id: str = "") -> list[Entry]:
         self.read_errors = []
+        if self._chosen and project_id and project_id not in places.known_ids():
+            return self._read_from(self._chosen, project_id)  # a colleague may have installed it
         entries = []
         for known in places.known_ids():
             if project_id in ("", known):
@@ -110,6 +123,8 @@ class Kubernetes(Backend):
         return entries
 
     def apply(self, put: Sequence[Entry], drop: Sequence[Unit]) -> None:
+        if self.is_restoring and not self._has_begun:
+            return
         units = [*(entry.unit for entry in put), *drop]
         project_id = units[0].project_id
         cluster = self._homes.get(project_id) or self._chosen
@@ -117,6 +132,7 @@ class Kubernetes(Backend):
         manifests = "---\n".join(entry.files[0].content for entry in put)
         if put and not self.is_restoring:  # a refusal comes before any change
             self._change(cluster, "apply", "--dry-run=server", "-f", "-", feed=manifests)
+        self._has_begun = True
         if put:
             places.keep(project_id, places.Place(*cluster, units[0].root))
         self._objects[project_id] = cluster.objects(project_id)
@@ -144,7 +160,8 @@ class Kubernetes(Backend):
         self._change(self._homes[unit.project_id], "create", "-f", "-", feed=manifest)
 
     def runs(self, unit: Unit, home: Layout | None) -> RunState:
-        return PodRuns(unit.job, launches_of(self._objects[unit.project_id], self.label(unit)), self.now)
+        launches = launches_of(self._objects[unit.project_id], self.label(unit))
+        return PodRuns(unit.job, [one for one in launches if not self._was_dropped(unit, one)], self.now)
 
     def log(self, unit: Unit) -> PodLog:
         return PodLog(self._homes[unit.project_id], unit.project_id, self.label(unit))
@@ -176,12 +193,32 @@ class Kubernetes(Backend):
             )
         return notes
 
+    def _was_dropped(self, unit: Unit, launch: Launch) -> bool:
+        """Return whether a Job that has lost its pod, and so its summary, was no slot and so no run."""
+        minute = launch.name.removeprefix(f"{self.label(unit)}-")  # the controller names it for its firing
+        if launch.pod or launch.phase != "Succeeded" or not minute.isdecimal() or not unit.cron:
+            return False
+        fired = int(minute) * 60
+        return (
+            fired > unit.since
+            and next(upcoming(parse_cron(unit.cron), fired - 1, self.zone_of(unit))) != fired
+        )
+
     def _read_project(self, project_id: str, *, is_named: bool) -> list[Entry]:
         place = places.recall(project_id)
         if not is_named and self.layout and place.root != self.layout.root:
             return []
         cluster = Cluster(place.context, place.namespace)
         cluster.probe(f" If that cluster is gone for good, delete {places.path_of(project_id)}.")
+        entries = self._read_from(cluster, project_id)
+        # The record has the folder of whoever wrote it last, which may be on a colleague's machine.
+        for index, entry in enumerate(entries):
+            if entry.unit.root:
+                unit = entry.unit._replace(root=place.root, inode=inode_of(place.root) or entry.unit.inode)
+                entries[index] = entry._replace(unit=unit)
+        return entries
+
+    def _read_from(self, cluster: Cluster, project_id: str) -> list[Entry]:
         self._objects[project_id] = cluster.objects(project_id)
         entries = []
         for cronjob in self._cronjobs(project_id).values():

@@ -15,6 +15,7 @@ from ondatra_sched.project.layout import SETTINGS_FILE
 from ondatra_sched.project.stamps import SECOND_NS, stamp
 from ondatra_sched.schedule.argv import WATCHER
 from ondatra_sched.schedule.backend import Backend
+from ondatra_sched.schedule.programs import NOT_STARTED, call
 from ondatra_sched.schedule.systemd.calendar import calendar
 from ondatra_sched.schedule.systemd.manager import Manager, enable_linger, linger, linger_command
 from ondatra_sched.schedule.systemd.quoting import command_line, literal
@@ -112,6 +113,9 @@ class Systemd(Backend):
         return entries
 
     def apply(self, put: Sequence[Entry], drop: Sequence[Unit]) -> None:
+        if not self.is_restoring:
+            for zone in {entry.unit.timezone for entry in put} - {""}:
+                _require_zone(zone)
         units = [*(entry.unit for entry in put), *drop]
         states = self._manager.states(f"ondatrasql-{units[0].project_id}")
         # Only triggers are stopped, never a service, so a run in progress finishes. A changed timer is
@@ -201,3 +205,12 @@ class Systemd(Backend):
     def _control(self, verb: str, names: list[str]) -> None:
         if names:
             self.require_success(self._manager.control(verb, *names), _SEE_JOURNAL)
+
+
+def _require_zone(name: str) -> None:
+    """Refuse a zone that only Python knows. systemd would pass over its lines, and keep the dated ones."""
+    if call(["systemd-analyze", "calendar", f"00:00 {name}"]).code not in (0, NOT_STARTED):
+        raise OndatraError(
+            f"systemd does not know the time zone {name}.",
+            "Install the system's tzdata package, or choose a name that `timedatectl list-timezones` shows.",
+        )
