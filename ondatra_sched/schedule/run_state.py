@@ -1,6 +1,7 @@
 """Tells status about a job's runs. A scheduler that runs them on another machine has a subclass."""
 
 from ondatra_sched.project.layout import Layout
+from ondatra_sched.releases.deployment import release_problems
 from ondatra_sched.runs.alerts.health import signal_problems
 from ondatra_sched.runs.history.reader import JobHistory, Run, job_history
 from ondatra_sched.runs.queue import has_tick
@@ -19,7 +20,8 @@ class RunState:
 
     def problems(self) -> list[str]:
         """Return what is wrong apart from the outcome of the last run, each with its fix."""
-        return list(signal_problems(self._home, self.job, self.now)) if self._home else []
+        home = self._home
+        return [*signal_problems(home, self.job, self.now), *release_problems(home)] if home else []
 
     def is_waiting(self) -> bool:
         """Return whether the scheduler has fired, and the run is yet to begin."""

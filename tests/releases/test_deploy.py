@@ -8,6 +8,7 @@ import pytest
 from ondatra_sched import OndatraError, Project
 from ondatra_sched.releases.deployment import note_schedule, pending_files
 from ondatra_sched.runs.snapshot import idle_report
+from ondatra_sched.schedule.run_state import RunState
 from tests.runs import ticks
 
 
@@ -222,10 +223,14 @@ def test_commits_are_released_after_the_history_is_rewritten(live, git, commit):
     assert tick(live) == (2, 1)
 
 
-def test_the_log_says_what_to_do_about_a_renamed_branch(live, git):
+def test_the_log_and_the_status_say_what_to_do_about_a_renamed_branch(live, git):
     git("branch", "-m", "trunk")
     tick(live)
     assert "the branch main is gone: install the schedule again" in live.notes[0]
+    status = RunState(live.layout, "pipeline", time.time())
+    assert ["the branch main is gone" in problem for problem in status.problems()] == [True]
+    note_schedule(live.layout, is_installed=True)
+    assert status.problems() == []
 
 
 def test_a_commit_is_released_once_git_works_again(live, commit, monkeypatch):
@@ -237,7 +242,9 @@ def test_a_commit_is_released_once_git_works_again(live, commit, monkeypatch):
             time.sleep(0.03)
             tick(live)
     assert not idle_report(live.layout, live.database, by_os=True)
-    assert tick(live) == (2, 1)
+    status = RunState(live.layout, "pipeline", time.time())
+    assert "git cannot be run" in status.problems()[0]
+    assert (tick(live), status.problems()) == ((2, 1), [])
 
 
 @pytest.mark.parametrize("option", ["select", "reset", "adopt"])
