@@ -83,7 +83,7 @@ class Trial:
             try:
                 # No view can have a PIVOT without an IN list.
                 name = self.add(query, self.chance.random() < 0.08 and "PIVOT (FROM" not in query)
-            except (duckdb.BinderException, duckdb.NotImplementedException):
+            except (duckdb.BinderException, duckdb.CatalogException, duckdb.NotImplementedException):
                 continue  # a shape does not suit the types, or the place
             if self.oracle.execute(f"SELECT count(*) FROM {name}").fetchall()[0][0] <= _LARGEST_INPUT:
                 small += [name]
