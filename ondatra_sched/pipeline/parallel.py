@@ -93,7 +93,7 @@ class Parallel:
         outcome = updater.update(model)
         self._share_change(workspace, model.key)
         self._running.remove(model.key)
-        if isinstance(error := progress.executed.get(model.key), QueryError) and error.is_out_of_memory:
+        if isinstance(error := progress.executed.get(model.key), QueryError) and error.is_from_outside:
             del progress.executed[model.key], progress.outcomes[model.key]
             self._plans[model.key] = None
             self._waiting.appendleft(model)

@@ -46,6 +46,8 @@ class QueryError(OndatraError):
         super().__init__(message, _NO_VARIANT if "VARIANT columns are not supported" in message else "")
         self.kind = type(error).__name__
         self.is_out_of_memory = isinstance(error, duckdb.OutOfMemoryException)
+        # The statement is not at fault: other sessions took the memory, or the run is being stopped.
+        self.is_from_outside = self.is_out_of_memory or isinstance(error, duckdb.InterruptException)
         # The statement's text is at fault, and not the rows that it met.
         self.is_in_text = isinstance(error, duckdb.BinderException | duckdb.ParserException)
         excerpt = re.search(r"\n\nLINE (\d+):", str(error))

@@ -18,7 +18,7 @@ from ondatra_sched.warehouse.session import QueryError, Row, Session
 _SHARED = "_ondatra_shared"
 _numbers = count()
 _HAS_NO_PLAN = ("BEGIN", "COMMIT", "ROLLBACK", "DROP ")
-_JOIN_SECONDS = 0.01  # on Windows, Ctrl-C does not end a longer wait
+_WAIT_SECONDS = 0.01  # on Windows, Ctrl-C does not end a longer wait
 
 
 class _Stopped(BaseException):
@@ -59,16 +59,17 @@ class Workers:
         try:
             for thread in threads:
                 thread.start()
-            for thread in threads:
-                while thread.is_alive() and not self.errors:
-                    thread.join(_JOIN_SECONDS)
+            # Not by join(): a signal in that makes Python 3.11 take a running thread for ended.
+            for session in sessions:
+                while not (self.errors or session.ended.wait(_WAIT_SECONDS)):
+                    pass
         except BaseException as error:
             self.errors.insert(0, error)
         for thread in threads:
             while thread.is_alive():
-                for session in sessions:
+                for session in sessions if self.errors else ():
                     session.connection.interrupt()
-                thread.join(_JOIN_SECONDS)
+                thread.join(_WAIT_SECONDS)
         with suppress(QueryError):  # after a fatal error, such as a full disk
             for session in sessions:
                 session.close()
@@ -84,11 +85,13 @@ class Workers:
             except BaseException as error:
                 self.errors.append(error)
             self.turn.notify_all()
+            session.ended.set()
 
 
 class Worker(Session):
     def __init__(self, workers: Workers, setup: Sequence[str]) -> None:
         self._workers = workers
+        self.ended = threading.Event()
         self._disabled = ""
         self._waits = (0.0, 0.0)  # the seconds of those that have ended, and when the present one began
         self._start(workers.main.connection.cursor())

@@ -255,3 +255,12 @@ def test_a_pivot_with_no_list_is_maintained_until_its_columns_change(project, mo
     assert tick() == "rebuild"
     (project.root / "in/1.parquet").unlink()
     assert tick() == "incremental"
+
+
+def test_a_pivot_whose_columns_are_needed_to_plan_is_rebuilt_with_that_reason(project):
+    project.parquet("in/0.parquet", "SELECT 1 AS k, 'a' AS kind")
+    project.model("raw", "FROM 'in/*.parquet'")
+    project.model("m", "SELECT a FROM (PIVOT raw ON kind) UNION ALL SELECT k FROM raw ORDER BY a")
+    project.run()
+    project.parquet("in/1.parquet", "SELECT 2 AS k, 'a' AS kind")
+    assert "not incremental: PIVOT with no IN list" in project.run()["main.m"].reason

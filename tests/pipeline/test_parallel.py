@@ -140,7 +140,7 @@ def test_a_signal_stops_every_worker_and_loses_nothing(shop, sent):
     finally:
         run.kill()
     assert run.returncode == 128 + sent, said
-    assert "Traceback" not in said
+    assert ("Traceback" in said, "failed" in said) == (False, False), said
     assert_rebuilds_agree(shop)
 
 

@@ -169,8 +169,8 @@ def falling_back(workspace: Workspace) -> Iterator[None]:
     try:
         yield
     except QueryError as error:
-        if error.is_out_of_memory and workspace.is_worker:
-            raise  # alone, it may have enough
+        if error.is_from_outside and workspace.is_worker:
+            raise  # it is tried again alone, unless the run is being stopped
         # If the query is at fault, the rebuild says so. Else this met a row that a rebuild never computes.
         raise Unsupported(error.message.splitlines()[0]) from None
     except (NotIncremental, OndatraError, OSError, NotReady, MustWrite):

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from contextlib import suppress
 
 from ondatra_sched.pipeline.analysis.splicing import with_relations, without_filename
 from ondatra_sched.pipeline.incremental.costs import BYTES_PER_ROW
@@ -42,9 +41,11 @@ class Reading:
 
     def compile(self, *, may_store: bool) -> Program:
         """Unless `may_store`, a stage that only makes a change cheaper is left out."""
-        with suppress(Unsupported):
-            if not may_store:
-                return self._compile(may_store=False)
+        try:
+            return self._compile(may_store=may_store)
+        except Unsupported:
+            if may_store or self.inputs.session.is_spoiled:
+                raise
         return self._compile(may_store=True)
 
     def _compile(self, *, may_store: bool) -> Program:
