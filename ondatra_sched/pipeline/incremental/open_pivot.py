@@ -20,7 +20,7 @@ from ondatra_sched.warehouse.changes import Unsupported
 from ondatra_sched.warehouse.fingerprint import is_plain
 
 REASON = "PIVOT with no IN list"
-# DuckDB rounds an average in a PIVOT otherwise than one in a GROUP BY.
+# DuckDB has two ways to average, which round otherwise, and may take another for the cells.
 _AGGREGATES = COUNTS | (NULL_FOR_NO_ROWS - AVERAGES)
 
 

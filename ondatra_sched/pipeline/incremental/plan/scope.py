@@ -101,7 +101,7 @@ class Scope:
                 self._merged.update(names)
         self._owners = {name: (table, name) for table, name in reversed(self.types)}
         self.aliases = {item["alias"].lower(): item for item in block.tree["select_list"] if item["alias"]}
-        self._outputs: list[Tree] = []
+        self._outputs: list[Tree] = []  # cached_property would hold a lock on which workers deadlock
 
     @property
     def outputs(self) -> list[Tree]:

@@ -22,7 +22,7 @@ from ondatra_sched.warehouse.session import Column
 
 # Reading a row is about this much cheaper than writing one.
 _READS_PER_WRITE = 10
-_FAN_OUT = 10_000
+_FAN_OUT = 10_000  # an operand is small where the largest input has this many times its rows
 
 
 class Delta(NamedTuple):
